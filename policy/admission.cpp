@@ -1,0 +1,271 @@
+#include "policy/admission.hpp"
+
+#include "policy/endings.hpp"
+#include "policy/load.hpp"
+#include "policy/queues/fairness.hpp"
+#include "policy/victims.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace cgwarden::policy {
+namespace {
+
+using Kind = Verdict::Kind;
+
+/// The node's books, kept up to date through one batch of grants.
+class Books {
+public:
+    Books(const Snapshot& snapshot, const Settings& settings, const History& history)
+        : snapshot_(snapshot),
+          settings_(settings),
+          history_(history),
+          usages_(measure_queues(snapshot, settings, history)) {
+        const auto queued_bytes = usages_.queues.empty() ? 0 : usages_.queues[0].used_bytes;
+        free_bytes_ = snapshot.node.memory_capacity_bytes - usages_.unqueued_bytes - queued_bytes;
+        for (const Container& container : snapshot.containers)
+            dying_bytes_ += is_credited(container, snapshot, history) ? allocated_bytes(container) : 0;
+    }
+
+    [[nodiscard]] std::int64_t free_bytes() const { return free_bytes_; }
+
+    /// Takes the demand's room off the node and off its queues.
+    void book(const Demand& demand) {
+        free_bytes_ -= demand.total_bytes();
+        const auto leaf = leaf_of(demand);
+        if (leaf) held_bytes_in(*leaf)[demand.user] += demand.total_bytes();
+        for (auto index = leaf.value_or(0); index != 0; index = tree()[index].parent)
+            usages_.queues[index].used_bytes += demand.total_bytes();
+    }
+
+    /// Checks the maximums on the way from the demand's queue to the root.
+    [[nodiscard]] Verdict check_limits(const Demand& demand) {
+        const auto bytes = demand.total_bytes();
+        if (bytes > snapshot_.node.memory_capacity_bytes) {
+            return {Kind::never,
+                    fmt::format("the whole node has {} MiB", snapshot_.node.memory_capacity_bytes / mebibyte)};
+        }
+        const auto leaf = leaf_of(demand);
+        if (!leaf) return {};
+        Verdict verdict;
+        const auto check = [&](std::int64_t held_bytes, std::int64_t most_bytes, const std::string& holder) {
+            if (held_bytes + bytes <= most_bytes || verdict.kind == Kind::never) return;
+            verdict = {
+                bytes > most_bytes ? Kind::never : Kind::wait,
+                fmt::format("{} holds {} of at most {} MiB", holder, held_bytes / mebibyte, most_bytes / mebibyte)};
+        };
+        for (auto index = *leaf; index != 0; index = tree()[index].parent) {
+            check(usages_.queues[index].used_bytes, usages_.queues[index].maximum_bytes, "queue " + tree()[index].path);
+        }
+        if (tree()[*leaf].user_limit_factor) {
+            check(held_bytes_in(*leaf)[demand.user], user_ceiling_bytes(tree()[*leaf], usages_.queues[*leaf]),
+                  "the user");
+        }
+        return verdict;
+    }
+
+    /// Lower goes first: guaranteed work, the emptiest queue, a user under their limit, the highest priority.
+    [[nodiscard]] auto precedence(const Demand& demand) {
+        double fullness = 1;
+        bool over_user_limit = false;
+        if (const auto leaf = leaf_of(demand)) {
+            const QueueUsage& usage = usages_.queues[*leaf];
+            fullness = static_cast<double>(usage.used_bytes) /
+                       static_cast<double>(std::max<std::int64_t>(1, usage.guarantee_bytes));
+            over_user_limit = settings_.queue_preemption.within_queue.order == QueueOrder::userlimit_first &&
+                              held_bytes_in(*leaf)[demand.user] >=
+                                  user_limit_bytes(tree()[*leaf], usage, held_bytes_in(*leaf).size(), settings_);
+        }
+        // Room won back for a starved queue must not go to the queue that lost it, whatever the class.
+        return std::tuple(fullness > 1, demand.service_class, fullness, over_user_limit, -demand.priority);
+    }
+
+    [[nodiscard]] bool could_win_from_queues(const Demand& demand) {
+        const auto leaf = leaf_of(demand);
+        if (!leaf || usages_.queues[*leaf].used_bytes + demand.total_bytes() > usages_.queues[*leaf].guarantee_bytes)
+            return false;
+        if (!yieldable_bytes_) {
+            yieldable_bytes_ = 0;
+            for (std::size_t other = 0; other < tree().size(); ++other) {
+                if (tree()[other].children.empty())
+                    *yieldable_bytes_ += yieldable_bytes(other, usages_, snapshot_, settings_, history_);
+            }
+        }
+        return demand.total_bytes() <= free_bytes_ + *yieldable_bytes_;
+    }
+
+    /// What the demand still lacks once the dying have gone.
+    [[nodiscard]] double shortfall_bytes(const Demand& demand) const {
+        return static_cast<double>(demand.total_bytes() - free_bytes_ - dying_bytes_);
+    }
+
+    /// Who has to go for a demand that falls short. Nobody, unless that would be enough.
+    [[nodiscard]] Candidates victims_for(const Demand& demand) {
+        if (demand.service_class != Class::guaranteed) return {};
+        const auto leaf = leaf_of(demand);
+        const double need_bytes = shortfall_bytes(demand);
+        Candidates front;
+        double gain_bytes = 0;
+        for (const auto& [candidate, home] : displaceable()) {
+            // Other queues' work is for the fairness rounds.
+            if (home && leaf && (leaf != home || settings_.queue_preemption.within_queue.enabled)) continue;
+            front.push_back(candidate);
+            gain_bytes += candidate.gain;
+            if (gain_bytes >= need_bytes) return pick_victims(front, need_bytes);
+        }
+        return {};
+    }
+
+    void note_ending(const Container& victim) {
+        dying_bytes_ += allocated_bytes(victim);
+        auto& line = displaceable();
+        line.erase(std::ranges::find(line, &victim, [](const Placed& placed) { return placed.candidate.container; }));
+    }
+
+private:
+    struct Placed {
+        Candidate candidate;
+        std::optional<std::size_t> home;
+    };
+    using BytesByUser = std::map<std::string_view, std::int64_t>;
+
+    [[nodiscard]] const std::vector<Queue>& tree() const { return settings_.queues.all(); }
+    [[nodiscard]] std::optional<std::size_t> leaf_of(const Demand& demand) const {
+        return settings_.queues.find_leaf(demand.queue);
+    }
+
+    // These two are worked out once, since hundreds may wait beside thousands of containers.
+
+    std::vector<Placed>& displaceable() {
+        if (displaceable_) return *displaceable_;
+        const auto weigh = [](const Container& container) {
+            const auto bytes = allocated_bytes(container);
+            return Candidate{&container, static_cast<double>(bytes),
+                             static_cast<double>(used_bytes(container) - bytes)};
+        };
+        displaceable_.emplace();
+        for (const Candidate& candidate : line_up(snapshot_, history_, weigh)) {
+            const auto home = settings_.queues.find_leaf(candidate.container->profile->queue);
+            if (!home || tree()[*home].preemptable) displaceable_->push_back({candidate, home});
+        }
+        return *displaceable_;
+    }
+
+    /// Those who only wait are there too, with nothing.
+    BytesByUser& held_bytes_in(std::size_t leaf) {
+        const auto [entry, is_new] = held_bytes_.try_emplace(leaf);
+        BytesByUser& held = entry->second;
+        if (!is_new) return held;
+        for (const Container* container : usages_.queues[leaf].containers)
+            held[container->profile->user] += allocated_bytes(*container);
+        for (const Demand* demand : usages_.queues[leaf].demands)
+            held[demand->user] += demand->granted ? demand->total_bytes() : 0;
+        return held;
+    }
+
+    const Snapshot& snapshot_;
+    const Settings& settings_;
+    const History& history_;
+    QueueUsages usages_;
+    std::int64_t free_bytes_ = 0;
+    std::int64_t dying_bytes_ = 0;
+    Count yieldable_bytes_;
+    std::optional<std::vector<Placed>> displaceable_;
+    std::map<std::size_t, BytesByUser> held_bytes_;
+};
+
+/// The waiting demands' indexes, in the order in which they are served.
+std::vector<std::size_t> waiting_line(const Snapshot& snapshot, Books& books) {
+    std::vector<std::pair<decltype(books.precedence({})), std::size_t>> places;
+    for (std::size_t index = 0; index < snapshot.demands.size(); ++index) {
+        if (!snapshot.demands[index].granted) places.emplace_back(books.precedence(snapshot.demands[index]), index);
+    }
+    std::sort(places.begin(), places.end());
+    std::vector<std::size_t> line;
+    line.reserve(places.size());
+    for (const auto& place : places) line.push_back(place.second);
+    return line;
+}
+
+/// Measured room under the admission thresholds, less what has been promised and not yet touched.
+std::int64_t measured_slack_bytes(const Snapshot& snapshot, const Settings& settings, std::int64_t warming_bytes) {
+    const Load load = measure_load(snapshot, settings, {});
+    if (load.cores_used >= snapshot.node.cores * settings.admission.cpu) return 0;
+    auto slack_bytes = snapshot.node.memory_capacity_bytes;
+    for (const Gauge& memory : load.memory) {
+        if (memory.capacity_bytes == 0) continue;
+        slack_bytes =
+            std::min(slack_bytes, portion_bytes(memory.capacity_bytes, settings.admission.memory) - memory.used_bytes);
+    }
+    for (const Demand& demand : snapshot.demands) slack_bytes -= demand.granted ? demand.total_bytes() : 0;
+    return slack_bytes - warming_bytes;
+}
+
+}  // namespace
+
+std::vector<Verdict> judge_demands(const Snapshot& snapshot, const Settings& settings, const History& history,
+                                   std::int64_t warming_bytes) {
+    std::vector<Verdict> verdicts(snapshot.demands.size());
+    // Grants are real in observe mode too, so endings on paper free nothing.
+    History real = history;
+    std::erase_if(real.endings, [](const auto& entry) { return entry.second.on_paper; });
+    Books books(snapshot, settings, real);
+    auto slack_bytes = measured_slack_bytes(snapshot, settings, warming_bytes);
+
+    for (const auto index : waiting_line(snapshot, books)) {
+        const Demand& demand = snapshot.demands[index];
+        Verdict& verdict = verdicts[index] = books.check_limits(demand);
+        if (verdict.kind != Kind::grant) continue;
+
+        const bool may_use_slack = demand.service_class == Class::opportunistic;
+        const auto room_bytes = std::max({std::int64_t{0}, books.free_bytes(), may_use_slack ? slack_bytes : 0});
+        if (demand.total_bytes() > room_bytes) {
+            verdict = {Kind::wait, fmt::format("the node has room for {} MiB", room_bytes / mebibyte),
+                       books.could_win_from_queues(demand)};
+            // Room that preemption is winning for this demand is kept from those behind it.
+            const bool wins_inside =
+                settings.queue_preemption.within_queue.enabled && settings.queues.find_leaf(demand.queue);
+            if (!verdict.takes_from_queues && !wins_inside && books.shortfall_bytes(demand) > 0 &&
+                books.victims_for(demand).empty())
+                continue;
+        }
+        books.book(demand);
+        slack_bytes -= demand.total_bytes();
+    }
+    return verdicts;
+}
+
+bool redeems(const Profile& arrival, const Demand& lease, const Settings& settings) {
+    if (arrival.service_class != lease.service_class || !arrival.memory_request_bytes) return false;
+    if (settings.queues.find_leaf(arrival.queue) != settings.queues.find_leaf(lease.queue)) return false;
+    if (!arrival.app.empty() && !lease.app.empty()) return arrival.app == lease.app;
+    // The kernel rounds limits to pages.
+    return std::abs(*arrival.memory_request_bytes - lease.memory_bytes) < mebibyte;
+}
+
+void plan_room_for_guaranteed(const Snapshot& snapshot, const Settings& settings, History& history, Plan& plan) {
+    const auto may_displace = [](const Demand& demand) {
+        return !demand.granted && demand.service_class == Class::guaranteed;
+    };
+    if (std::ranges::none_of(snapshot.demands, may_displace)) return;
+    Books books(snapshot, settings, history);
+    for (const auto index : waiting_line(snapshot, books)) {
+        const Demand& demand = snapshot.demands[index];
+        if (!may_displace(demand) || books.check_limits(demand).kind != Kind::grant) continue;
+        const double need_bytes = books.shortfall_bytes(demand);
+        if (need_bytes > 0) {
+            const Candidates victims = books.victims_for(demand);
+            if (victims.empty()) continue;
+            for (const Candidate& victim : victims) {
+                Action& action = begin_ending(*victim.container, Reason::memory, snapshot, settings, history, plan);
+                action.memory_needed_bytes = static_cast<std::int64_t>(need_bytes);
+                action.why = fmt::format("guaranteed work waits for {} MiB", demand.total_bytes() / mebibyte);
+                books.note_ending(*victim.container);
+            }
+        }
+        books.book(demand);
+    }
+}
+
+}  // namespace cgwarden::policy

@@ -1,0 +1,27 @@
+// Admission: who gets room, and how waiting guaranteed work makes some.
+#pragma once
+
+#include "policy/history.hpp"
+#include "policy/settings.hpp"
+
+namespace cgwarden::policy {
+
+struct Verdict {
+    enum class Kind { grant, wait, never };
+    Kind kind = Kind::grant;
+    std::string why_not;
+    /// Whether preemption between queues could win it the room. If not, it must cost nobody anything.
+    bool takes_from_queues = false;
+};
+
+/// Judges the snapshot's demands, oldest first in `demands`, as one batch: no two grants share room.
+/// `warming_bytes` is what recently admitted containers have asked for and not yet touched.
+[[nodiscard]] std::vector<Verdict> judge_demands(const Snapshot& snapshot, const Settings& settings,
+                                                 const History& history, std::int64_t warming_bytes);
+
+/// Whether an arriving container is the launch that a lease was granted for.
+[[nodiscard]] bool redeems(const Profile& arrival, const Demand& lease, const Settings& settings);
+
+void plan_room_for_guaranteed(const Snapshot& snapshot, const Settings& settings, History& history, Plan& plan);
+
+}  // namespace cgwarden::policy

@@ -1,0 +1,160 @@
+// What the node looked like at one moment: the only input of the policy besides its settings.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace cgwarden::policy {
+
+/// Empty means unknown or unlimited, never zero.
+using Count = std::optional<std::int64_t>;
+using Real = std::optional<double>;
+using Labels = std::map<std::string, std::string>;
+
+/// One life of one container. A restart is a new instance, and later instances have higher numbers.
+using Instance = std::int64_t;
+
+inline constexpr std::int64_t mebibyte = std::int64_t{1} << 20;
+inline constexpr std::int64_t gibibyte = std::int64_t{1} << 30;
+
+struct WallTime {
+    Count unix_ms;
+};
+
+enum class Class { guaranteed, opportunistic };
+enum class State { running, throttled, frozen, terminating, killed };
+
+/// Whether an answer from the container's runtime could still change its settings.
+enum class Certainty { settled, pending, unanswered };
+
+/// Who a container is and what it asked for. Changes rarely, so snapshots share it.
+struct Profile {
+    std::string id;
+    std::string name;
+    std::string image;
+    std::string runtime;
+    std::string cgroup;
+    std::string pod;
+    std::string pod_namespace;
+    std::string qos;
+    WallTime started;
+    Class service_class = Class::guaranteed;
+    std::int64_t priority = 0;
+    std::string queue;
+    std::string app;
+    std::string user;
+    Count memory_request_bytes;
+    Count memory_limit_bytes;
+    Real declared_vcores;
+    Count cpu_weight;
+    bool cpu_weight_managed = false;
+    Certainty certainty = Certainty::settled;
+    bool holds_agent = false;
+    Labels labels;
+};
+
+struct Usage {
+    Count memory_usage_bytes;
+    Count memory_working_set_bytes;
+    Count memory_unreclaimable_bytes;
+    Count memory_shared_bytes;
+    Count memory_shared_growth_bytes;
+    Count memory_swap_bytes;
+    Count oom_kills;
+    Real cpu_percent;
+    Count cpu_time_ms;
+    Count cpu_throttled_ms;
+};
+
+/// Filled in by `assign_shares`.
+struct Share {
+    Count cpu_weight_target;
+    Real cores_entitled;
+    Real cores_guaranteed;
+    Real cpu_percent_of_node;
+    Real vcores_used;
+    Real vcores;
+};
+
+struct Container {
+    Instance instance = 0;
+    std::shared_ptr<const Profile> profile;
+    State state = State::running;
+    Usage usage;
+    Share share;
+    Real cpu_quota_cores;
+};
+
+/// Launches that wait for room or, once `granted`, hold a lease on it.
+struct Demand {
+    std::string queue;
+    std::string app;
+    std::string user;
+    Class service_class = Class::guaranteed;
+    std::int64_t priority = 0;
+    std::int64_t memory_bytes = 0;
+    std::int64_t count = 1;
+    bool granted = false;
+    bool takes_from_queues = true;
+
+    [[nodiscard]] std::int64_t total_bytes() const { return memory_bytes * count; }
+};
+
+/// `resume` is the first sample after a gap, and `watch` a look at memory between samples.
+enum class Trigger { sample, resume, watch };
+
+struct Node {
+    Trigger trigger = Trigger::sample;
+    std::int64_t monotonic_ms = 0;
+    std::int64_t memory_capacity_bytes = 0;
+    Count host_memory_bytes;
+    Count host_memory_available_bytes;
+    double cores = 1;
+    double vcores = 1;
+    double host_cores = 1;
+    Count oom_kills;
+};
+
+/// A cgroup above some container, as the CPU scheduler sees it.
+struct Branch {
+    Count cpu_weight;
+    /// Summed over its busy children that neither are nor hold containers.
+    std::int64_t rival_weight = 0;
+};
+
+struct Snapshot {
+    Node node;
+    std::vector<Container> containers;
+    std::vector<Demand> demands;
+    /// By cgroup path; the root's is empty.
+    std::map<std::string, Branch, std::less<>> branches;
+};
+
+[[nodiscard]] inline std::int64_t used_bytes(const Container& container) {
+    return container.usage.memory_unreclaimable_bytes.value_or(0);
+}
+
+/// What a container occupies in admission and in its queue.
+[[nodiscard]] inline std::int64_t allocated_bytes(const Container& container) {
+    return container.profile->memory_request_bytes.value_or(used_bytes(container));
+}
+
+/// Until the name is known, the id as runtimes shorten it.
+[[nodiscard]] inline std::string name_or_short_id(const std::string& name, const std::string& id) {
+    constexpr std::size_t short_id_bytes = 12;
+    return name.empty() ? id.substr(0, short_id_bytes) : name;
+}
+
+[[nodiscard]] inline bool is_dying(State state) { return state == State::terminating || state == State::killed; }
+
+[[nodiscard]] inline std::string_view parent_path(std::string_view cgroup) {
+    const auto slash = cgroup.rfind('/');
+    return slash == std::string_view::npos ? std::string_view{} : cgroup.substr(0, slash);
+}
+
+}  // namespace cgwarden::policy

@@ -1,0 +1,79 @@
+#include "policy/victims.hpp"
+
+#include "policy/load.hpp"
+
+#include <algorithm>
+
+namespace cgwarden::policy {
+namespace {
+
+/// Taking everybody for less than this part of the need would be harm for nothing.
+constexpr double least_useful_part = 0.05;
+
+}  // namespace
+
+bool may_be_victim(const Container& container, const History& history) {
+    const Profile& profile = *container.profile;
+    return profile.service_class == Class::opportunistic && profile.certainty == Certainty::settled &&
+           !profile.holds_agent && !is_dying(container.state) && !history.endings.contains(container.instance);
+}
+
+bool is_newer(const Container& one, const Container& other) {
+    return std::tie(one.profile->started.unix_ms, one.instance) >
+           std::tie(other.profile->started.unix_ms, other.instance);
+}
+
+Candidates line_up(const Snapshot& snapshot, const History& history,
+                   const std::function<Candidate(const Container&)>& weigh) {
+    struct Place {
+        std::tuple<std::int64_t, bool, double> key;
+        Candidate candidate;
+    };
+    std::vector<Place> places;
+    for (const Container& container : snapshot.containers) {
+        if (!may_be_victim(container, history)) continue;
+        const Candidate candidate = weigh(container);
+        if (candidate.gain <= 0) continue;
+        // A victim that came straight back goes first again, so that its restarts cost nobody else.
+        const bool first_time = !history.ended_ms.contains(container.profile->id);
+        places.push_back(
+            {{container.profile->priority, first_time, -std::max(0.0, candidate.over_request)}, candidate});
+    }
+    std::sort(places.begin(), places.end(), [](const Place& one, const Place& other) {
+        return one.key != other.key ? one.key < other.key
+                                    : is_newer(*one.candidate.container, *other.candidate.container);
+    });
+    Candidates line;
+    line.reserve(places.size());
+    for (const Place& place : places) line.push_back(place.candidate);
+    return line;
+}
+
+Candidates line_up_for_memory(const Snapshot& snapshot, const History& history) {
+    return line_up(snapshot, history, [](const Container& container) {
+        const auto over_bytes = used_bytes(container) - container.profile->memory_request_bytes.value_or(0);
+        return Candidate{&container, static_cast<double>(memory_gain_bytes(container)),
+                         static_cast<double>(over_bytes)};
+    });
+}
+
+Candidates pick_victims(const Candidates& line, double need) {
+    double spare = -need;
+    std::size_t taken = 0;
+    while (spare < 0 && taken < line.size()) spare += line[taken++].gain;
+    if (need + spare < need * least_useful_part) return {};
+
+    // Backwards, so that the more important of the earlier picks are the first to be spared.
+    Candidates victims;
+    while (taken-- > 0) {
+        if (line[taken].gain <= spare) {
+            spare -= line[taken].gain;
+        } else {
+            victims.push_back(line[taken]);
+        }
+    }
+    std::reverse(victims.begin(), victims.end());
+    return victims;
+}
+
+}  // namespace cgwarden::policy

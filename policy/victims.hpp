@@ -1,0 +1,31 @@
+// Who may be preempted, in which order, and how few of them will do.
+#pragma once
+
+#include "policy/history.hpp"
+
+#include <functional>
+
+namespace cgwarden::policy {
+
+struct Candidate {
+    const Container* container;
+    double gain;  ///< In the unit of the need: bytes or cores.
+    double over_request;
+};
+using Candidates = std::vector<Candidate>;
+
+/// The one gate that every victim of every kind of preemption passes.
+[[nodiscard]] bool may_be_victim(const Container& container, const History& history);
+
+[[nodiscard]] bool is_newer(const Container& one, const Container& other);
+
+/// Every possible victim that `weigh` gives a gain, first to go first.
+[[nodiscard]] Candidates line_up(const Snapshot& snapshot, const History& history,
+                                 const std::function<Candidate(const Container&)>& weigh);
+
+[[nodiscard]] Candidates line_up_for_memory(const Snapshot& snapshot, const History& history);
+
+/// Takes from the front until the need is met, then spares those whom later picks made unnecessary.
+[[nodiscard]] Candidates pick_victims(const Candidates& line, double need);
+
+}  // namespace cgwarden::policy
