@@ -1,0 +1,80 @@
+#include "cgroup/details.hpp"
+
+#include "cgroup/members.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+
+namespace cgwarden::cgroup {
+namespace {
+
+void read_v2(const Fd& directory, Details& details) {
+    const CpuStat cpu = parse_cpu_stat(read_at(directory, "cpu.stat"));
+    details.cpu_user_us = cpu.user_us;
+    details.cpu_system_us = cpu.system_us;
+    details.memory_peak_bytes = parse_limit(read_at(directory, "memory.peak"));
+    details.swap_limit_bytes = parse_limit(read_at(directory, "memory.swap.max"));
+    details.cpu_pressure = parse_pressure(read_at(directory, "cpu.pressure"));
+    details.memory_pressure = parse_pressure(read_at(directory, "memory.pressure"));
+    details.io_pressure = parse_pressure(read_at(directory, "io.pressure"));
+    parse_io_stat(read_at(directory, "io.stat"), details.devices);
+}
+
+void read_v1(const Address& group, Details& details) {
+    const auto cpu_text = read_at(group.open(Controller::cpuacct), "cpuacct.stat");
+    const auto to_us = [](Count ticks) { return ticks ? *ticks * (1'000'000 / ::sysconf(_SC_CLK_TCK)) : Count{}; };
+    details.cpu_user_us = to_us(parse_keyed(cpu_text, "user"));
+    details.cpu_system_us = to_us(parse_keyed(cpu_text, "system"));
+    const Fd memory = group.open(Controller::memory);
+    details.memory_peak_bytes = parse_limit(read_at(memory, "memory.max_usage_in_bytes"));
+    details.swap_limit_bytes = parse_limit(read_at(memory, "memory.memsw.limit_in_bytes"));
+    const Fd io = group.open(Controller::blkio);
+    parse_blkio(read_at(io, "blkio.throttle.io_service_bytes_recursive"), &DeviceIo::read_bytes,
+                &DeviceIo::written_bytes, details.devices);
+    if (details.devices.empty()) return;
+    parse_blkio(read_at(io, "blkio.throttle.io_serviced_recursive"), &DeviceIo::reads, &DeviceIo::writes,
+                details.devices);
+}
+
+}  // namespace
+
+Details read_details(const Address& group, const std::string& proc_root) {
+    Details details;
+    if (group.mounts->is_v2()) {
+        read_v2(group.open_in_tree(), details);
+    } else {
+        read_v1(group, details);
+    }
+    const Fd pids_directory = group.open(Controller::pids);
+    details.threads = parse_limit(read_at(pids_directory, "pids.current"));
+    details.threads_limit = parse_limit(read_at(pids_directory, "pids.max"));
+
+    const auto members = list_members(group);
+    if (!members) return details;
+    details.processes = members->size();
+    if (members->empty()) return details;
+    const auto process = fmt::format("{}/{}", proc_root, members->front());
+    details.network = network_of(process);
+    details.interfaces = parse_net_dev(read_path(process + "/net/dev"));
+    // As in cAdvisor: these would count the same packets twice.
+    std::erase_if(details.interfaces, [](const Interface& one) {
+        return one.name == "lo" || one.name.starts_with("veth") || one.name.starts_with("docker");
+    });
+    return details;
+}
+
+ino_t network_of(const std::string& process_directory) {
+    // Each namespace has its own inode for this file, and unlike ns/net it needs no right to trace the process.
+    struct stat status {};
+    return ::stat((process_directory + "/net/dev").c_str(), &status) == 0 ? status.st_ino : 0;
+}
+
+std::string device_path(const std::string& numbers) {
+    std::error_code error;
+    const auto target = std::filesystem::read_symlink("/sys/dev/block/" + numbers, error);
+    return error ? numbers : "/dev/" + target.filename().string();
+}
+
+}  // namespace cgwarden::cgroup

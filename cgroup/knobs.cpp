@@ -1,0 +1,110 @@
+#include "cgroup/knobs.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace cgwarden::cgroup {
+namespace {
+
+constexpr std::int64_t v2_default = 100;
+constexpr std::int64_t v1_default = 1024;
+constexpr std::int64_t v1_lowest = 2;
+constexpr std::int64_t least_quota_us = 1'000;
+constexpr std::uint64_t systemd_unset = std::numeric_limits<std::uint64_t>::max();
+
+const char* weight_file(Version version) { return version == Version::v2 ? "cpu.weight" : "cpu.shares"; }
+const char* quota_file(Version version) { return version == Version::v2 ? "cpu.max" : "cpu.cfs_quota_us"; }
+Controller controller_of(Knob knob) { return knob == Knob::freeze ? Controller::freezer : Controller::cpu; }
+
+std::error_code write_weight(const Fd& directory, Version version, std::int64_t value) {
+    if (value == idle_weight) return write_at(directory, "cpu.idle", "1");
+    // An idle group refuses weights.
+    if (read_kernel_weight(directory, version) == idle_weight) write_at(directory, "cpu.idle", "0");
+    return write_at(directory, weight_file(version), std::to_string(value));
+}
+
+}  // namespace
+
+std::int64_t to_kernel_weight(std::int64_t weight, Version version) {
+    if (version == Version::v2) return weight;
+    return weight == 1 ? v1_lowest : (weight * v1_default + v2_default / 2) / v2_default;
+}
+
+std::int64_t from_kernel_weight(std::int64_t kernel_weight, Version version) {
+    return std::max<std::int64_t>(
+        1, version == Version::v2 ? kernel_weight : (kernel_weight * v2_default + v1_default / 2) / v1_default);
+}
+
+std::int64_t default_kernel_weight(Version version) { return to_kernel_weight(v2_default, version); }
+
+Count read_kernel_weight(const Fd& cpu_directory, Version version) {
+    const auto weight = parse_limit(read_at(cpu_directory, weight_file(version)));
+    // An idle group shows as 0, 1 or 3, depending on the kernel.
+    const bool idle = weight && *weight <= 3 && parse_number(read_at(cpu_directory, "cpu.idle")) == 1;
+    return idle ? idle_weight : weight;
+}
+
+Quota read_quota(const Fd& cpu_directory, Version version) {
+    Quota quota = parse_cpu_max(read_at(cpu_directory, quota_file(version)));
+    if (version == Version::v1) {
+        if (const auto period_us = parse_limit(read_at(cpu_directory, "cpu.cfs_period_us")); period_us > 0)
+            quota.period_us = *period_us;
+    }
+    return quota;
+}
+
+std::int64_t quota_us_for(double cores, std::int64_t period_us) {
+    return std::max<std::int64_t>(least_quota_us, std::llround(cores * static_cast<double>(period_us)));
+}
+
+Count read_knob(const Address& group, Knob knob) {
+    const Version version = group.mounts->version;
+    const Fd directory = group.open(controller_of(knob));
+    if (knob == Knob::weight) return read_kernel_weight(directory, version);
+    if (knob == Knob::freeze)
+        return parse_number(read_at(directory, version == Version::v2 ? "cgroup.freeze" : "freezer.self_freezing"));
+    const auto text = read_at(directory, quota_file(version));
+    return text ? parse_cpu_max(text).quota_us.value_or(no_quota) : Count{};
+}
+
+std::error_code write_knob(const Address& group, Knob knob, std::int64_t value) {
+    const Version version = group.mounts->version;
+    const Fd directory = group.open(controller_of(knob));
+    if (!directory) return last_error();
+    if (knob == Knob::weight) return write_weight(directory, version, value);
+    if (knob == Knob::freeze) return write_freeze(directory, version, value != 0);
+    return write_at(directory, quota_file(version),
+                    value == no_quota && version == Version::v2 ? "max" : std::to_string(value));
+}
+
+std::error_code write_freeze(const Fd& freezer_directory, Version version, bool frozen) {
+    if (version == Version::v2) return write_at(freezer_directory, "cgroup.freeze", frozen ? "1" : "0");
+    return write_at(freezer_directory, "freezer.state", frozen ? "FROZEN" : "THAWED");
+}
+
+std::optional<std::string> system_unit_of(std::string_view path) {
+    // Units sit in slices only. Anything below a service or a scope has been delegated.
+    for (std::size_t slash = 0; (slash = path.find('/', 1)) != std::string_view::npos; path.remove_prefix(slash)) {
+        if (!path.substr(0, slash).ends_with(".slice")) return {};
+    }
+    const bool is_unit = path.ends_with(".scope") || path.ends_with(".service") || path.ends_with(".slice");
+    return is_unit ? std::optional(std::string(path.substr(1))) : std::nullopt;
+}
+
+std::optional<UnitProperty> as_unit_property(const Address& group, Knob knob, std::int64_t value) {
+    const Version version = group.mounts->version;
+    auto unit = system_unit_of(group.path);
+    if (!unit || knob == Knob::freeze) return {};
+    if (knob == Knob::weight) {
+        if (value == idle_weight && version == Version::v1) return {};
+        return UnitProperty{
+            *unit, version == Version::v2 ? "CPUWeight" : "CPUShares",
+            value == default_kernel_weight(version) ? systemd_unset : static_cast<std::uint64_t>(value)};
+    }
+    const auto period_us = read_quota(group.open(Controller::cpu), version).period_us;
+    return UnitProperty{*unit, "CPUQuotaPerSecUSec",
+                        value == no_quota ? systemd_unset : static_cast<std::uint64_t>(value * 1'000'000 / period_us)};
+}
+
+}  // namespace cgwarden::cgroup

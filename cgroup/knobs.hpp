@@ -1,0 +1,46 @@
+// The three settings that the agent changes, as plain numbers that can be written back.
+#pragma once
+
+#include "cgroup/mounts.hpp"
+
+namespace cgwarden::cgroup {
+
+enum class Knob {
+    weight,  ///< cpu.weight or cpu.shares; `idle_weight` for an idle group.
+    quota,   ///< Microseconds per period; `no_quota` for none.
+    freeze,  ///< 1 or 0: this group's own setting, whatever its parents'.
+};
+
+inline constexpr std::int64_t idle_weight = 0;
+inline constexpr std::int64_t no_quota = -1;
+
+/// Between the v2 scale, which the rest of the program uses, and this kernel's.
+[[nodiscard]] std::int64_t to_kernel_weight(std::int64_t weight, Version version);
+[[nodiscard]] std::int64_t from_kernel_weight(std::int64_t kernel_weight, Version version);
+[[nodiscard]] std::int64_t default_kernel_weight(Version version);
+
+[[nodiscard]] Count read_kernel_weight(const Fd& cpu_directory, Version version);
+[[nodiscard]] Quota read_quota(const Fd& cpu_directory, Version version);
+
+/// Never under the kernel's minimum.
+[[nodiscard]] std::int64_t quota_us_for(double cores, std::int64_t period_us);
+
+/// Empty if the group has gone or lacks the controller.
+[[nodiscard]] Count read_knob(const Address& group, Knob knob);
+std::error_code write_knob(const Address& group, Knob knob, std::int64_t value);
+std::error_code write_freeze(const Fd& freezer_directory, Version version, bool frozen);
+
+/// A knob as systemd spells it.
+struct UnitProperty {
+    std::string unit;
+    const char* name;
+    std::uint64_t value;
+};
+
+/// The name of the system unit whose cgroup this is, if it looks like one.
+[[nodiscard]] std::optional<std::string> system_unit_of(std::string_view path);
+
+/// Empty where systemd would not undo a direct write.
+[[nodiscard]] std::optional<UnitProperty> as_unit_property(const Address& group, Knob knob, std::int64_t value);
+
+}  // namespace cgwarden::cgroup

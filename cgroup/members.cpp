@@ -1,0 +1,136 @@
+#include "cgroup/members.hpp"
+
+#include "cgroup/knobs.hpp"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <csignal>
+#include <span>
+
+namespace cgwarden::cgroup {
+namespace {
+
+/// Stays well inside the descriptors that sampling leaves free.
+constexpr std::size_t pids_pinned_at_once = 64;
+
+std::optional<std::vector<pid_t>> list_below(const Fd& top) {
+    std::vector<pid_t> pids;
+    const bool readable = walk(top, [&](const Fd& directory) {
+        const auto text = read_at(directory, "cgroup.procs");
+        // A threaded child refuses the read; its processes are listed by its parent.
+        if (!text) return means_gone(last_error()) || errno == EOPNOTSUPP;
+        const auto more = parse_pids(text);
+        pids.insert(pids.end(), more.begin(), more.end());
+        return true;
+    });
+    if (!readable) return {};
+    std::sort(pids.begin(), pids.end());
+    pids.erase(std::unique(pids.begin(), pids.end()), pids.end());
+    return pids;
+}
+
+std::error_code unless_gone(std::error_code error) {
+    return means_gone(error) || error == std::errc::no_such_process ? std::error_code{} : error;
+}
+
+/// Pins as many of the pids as descriptors allow. One that has gone gets an invalid descriptor.
+std::vector<Fd> pin(std::span<const pid_t> pids, std::error_code& failure) {
+    // Listing the members needs descriptors too.
+    std::array<Fd, 6> kept_free;
+    for (Fd& spare : kept_free) spare = Fd(::dup(STDERR_FILENO));
+    std::vector<Fd> pinned;
+    for (const pid_t pid : pids.first(std::min(pids.size(), pids_pinned_at_once))) {
+        Fd process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+        if (!process && errno == EMFILE && !pinned.empty()) break;
+        if (!process && errno != EINVAL && unless_gone(last_error())) failure = last_error();
+        pinned.push_back(std::move(process));
+    }
+    return pinned;
+}
+
+Signalled signal_all(const Fd& directory, std::initializer_list<int> signals) {
+    auto pids = list_below(directory);
+    if (!pids) return {last_error(), {}};
+    if (std::ranges::binary_search(*pids, ::getpid()))
+        return {std::make_error_code(std::errc::resource_deadlock_would_occur), {}};
+    std::error_code failure;
+    for (std::span<const pid_t> rest = *pids; !rest.empty();) {
+        const auto pinned = pin(rest, failure);
+        // A pid that is still listed after it was pinned belongs to the group, whoever had that number before.
+        const auto members = list_below(directory);
+        if (!members) return {last_error(), std::move(*pids)};
+        for (std::size_t index = 0; index < pinned.size(); ++index) {
+            if (!pinned[index] || !std::ranges::binary_search(*members, rest[index])) continue;
+            for (const int signal : signals) {
+                if (::syscall(SYS_pidfd_send_signal, pinned[index].get(), signal, nullptr, 0) != 0 &&
+                    unless_gone(last_error()))
+                    failure = last_error();
+            }
+        }
+        rest = rest.subspan(pinned.size());
+    }
+    return {failure, std::move(*pids)};
+}
+
+/// For kernels with no cgroup.kill: frozen processes cannot fork.
+Signalled kill_under_freeze(const Address& group, const Fd& directory, const std::function<void(bool)>& freezing) {
+    freezing(true);
+    write_knob(group, Knob::freeze, 1);
+    Signalled outcome = signal_all(directory, {SIGKILL});
+    // A fork under way at the freeze may finish after the listing, so go on until nobody new shows up.
+    for (int pass = 0; pass < 16 && !std::ranges::includes(outcome.pids, list_below(directory).value_or(outcome.pids));
+         ++pass) {
+        outcome = signal_all(directory, {SIGKILL});
+    }
+    // On v1 a frozen process ignores even SIGKILL, and a child group may have been frozen on its own.
+    if (const Fd freezer = group.open(Controller::freezer)) {
+        walk(freezer, [&](const Fd& below) {
+            write_freeze(below, group.mounts->version, false);
+            return true;
+        });
+    }
+    freezing(false);
+    return outcome;
+}
+
+}  // namespace
+
+std::optional<std::vector<pid_t>> list_members(const Address& group) {
+    const Fd directory = group.open_in_tree();
+    if (!directory && means_gone(last_error())) return std::vector<pid_t>{};
+    return list_below(directory);
+}
+
+std::optional<bool> is_populated(const Fd& directory, Version version) {
+    if (!directory) return means_gone(last_error()) ? std::optional(false) : std::nullopt;
+    if (version == Version::v2) {
+        if (const auto populated = parse_keyed(read_at(directory, "cgroup.events"), "populated"))
+            return *populated != 0;
+    }
+    std::optional<bool> populated = false;
+    walk(directory, [&](const Fd& below) {
+        const auto text = read_at(below, "cgroup.procs");
+        if (text) populated = !text->empty();
+        if (!text && !means_gone(last_error())) populated.reset();
+        return populated == false;
+    });
+    return populated;
+}
+
+Signalled terminate_members(const Address& group) {
+    const Fd directory = group.open_in_tree();
+    return directory ? signal_all(directory, {SIGTERM, SIGCONT}) : Signalled{unless_gone(last_error()), {}};
+}
+
+Signalled kill_members(const Address& group, const std::function<void(bool)>& freezing) {
+    const Fd directory = group.open_in_tree();
+    if (!directory) return {unless_gone(last_error()), {}};
+    auto pids = list_below(directory).value_or(std::vector<pid_t>{});
+    if (std::ranges::binary_search(pids, ::getpid()))
+        return {std::make_error_code(std::errc::resource_deadlock_would_occur), {}};
+    if (group.mounts->is_v2() && !write_at(directory, "cgroup.kill", "1")) return {{}, std::move(pids)};
+    return kill_under_freeze(group, directory, freezing);
+}
+
+}  // namespace cgwarden::cgroup

@@ -1,0 +1,58 @@
+// Where each controller's files are.
+#pragma once
+
+#include "cgroup/parse.hpp"
+
+#include <array>
+
+namespace cgwarden::cgroup {
+
+enum class Controller : std::size_t { memory, cpu, cpuacct, freezer, pids, blkio };
+inline constexpr std::size_t controller_count = 6;
+
+struct Mounts {
+    Version version = Version::v2;
+    /// False for a directory that only looks like a cgroup tree.
+    bool real = false;
+    /// The hierarchy that is walked, and whose inodes identify containers.
+    std::string tree;
+    /// Empty where a controller is not mounted. On v2 they are all `tree`.
+    std::array<std::string, controller_count> directories;
+
+    [[nodiscard]] const std::string& of(Controller controller) const {
+        return directories[static_cast<std::size_t>(controller)];
+    }
+    [[nodiscard]] bool is_v2() const { return version == Version::v2; }
+
+    /// Whether the controller can be used at the top of the tree.
+    [[nodiscard]] bool offers(Controller controller) const;
+};
+
+/// Throws std::runtime_error if there is no hierarchy under `root`.
+[[nodiscard]] Mounts find_mounts(const std::string& root);
+
+/// Names one cgroup for good: a later cgroup at the same path is out of its reach.
+struct Address {
+    const Mounts* mounts = nullptr;
+    std::string path;  ///< With a leading slash.
+    ino_t inode = 0;
+
+    /// Invalid, with errno set, if the cgroup has gone or has no directory for this controller.
+    [[nodiscard]] Fd open(Controller controller) const;
+    [[nodiscard]] Fd open_in_tree() const;
+};
+
+/// A cgroup's directories, each opened when it is first needed and then kept.
+class Directories {
+public:
+    explicit Directories(const Address& group) : group_(group) {}
+
+    /// As `Address::open`.
+    [[nodiscard]] const Fd& of(Controller controller);
+
+private:
+    const Address& group_;
+    std::array<Fd, controller_count> opened_;
+};
+
+}  // namespace cgwarden::cgroup

@@ -1,0 +1,32 @@
+// Recognising containers by their cgroup paths.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+namespace cgwarden::cgroup {
+
+enum class Runtime { cgroup, docker, podman, containerd, crio, lxc, nspawn, nomad, slurm, yarn, garden };
+enum class Qos { none, guaranteed, burstable, besteffort };
+
+/// A branch may have containers below it; a helper belongs to a runtime and is passed over whole.
+enum class Role { branch, helper, container };
+
+struct Match {
+    Role role = Role::branch;
+    Runtime runtime = Runtime::cgroup;
+    std::string id;
+    std::string name;  ///< Where the path tells it.
+    Qos qos = Qos::none;
+    std::optional<uid_t> rootless_user;  ///< Who controls this part of the tree, if not root.
+};
+
+/// `path` starts with a slash. Outer cgroups are asked about first, so nested containers never come up.
+[[nodiscard]] Match recognise(const std::string& path);
+
+[[nodiscard]] std::string_view name_of(Runtime runtime);
+[[nodiscard]] std::string_view name_of(Qos qos);
+
+}  // namespace cgwarden::cgroup

@@ -1,0 +1,188 @@
+#include "cgroup/reader.hpp"
+
+#include "cgroup/knobs.hpp"
+#include "cgroup/leaves.hpp"
+#include "cgroup/members.hpp"
+
+#include <sys/stat.h>
+
+#include <limits>
+
+namespace cgwarden::cgroup {
+namespace {
+
+Count tighter(Count one, Count other) { return one && other ? std::min(one, other) : std::max(one, other); }
+
+void add_to(Count& sum, Count more) {
+    if (sum && more && __builtin_add_overflow(*sum, *more, &*sum)) sum.reset();
+}
+
+Count to_ns(Count us) { return us && *us < std::numeric_limits<std::int64_t>::max() / 1000 ? *us * 1000 : Count{}; }
+
+Fd open_child(const Fd& directory) {
+    return Fd(::openat(directory.get(), "container", O_PATH | O_DIRECTORY | O_CLOEXEC));
+}
+
+}  // namespace
+
+Reader::Reader(Address address, Runtime runtime, DescriptorBudget& budget)
+    : address_(std::move(address)), runtime_(runtime), budget_(budget) {
+    const auto good = address_.path.rfind("/good/");
+    if (runtime == Runtime::garden && good != std::string::npos)
+        twin_path_ = std::string(address_.path).replace(good, 6, "/bad/");
+}
+
+std::string Reader::twin_directory(Controller controller) const { return address_.mounts->of(controller) + twin_path_; }
+
+std::vector<Address> Reader::homes() const {
+    std::vector<Address> homes{address_};
+    struct stat status {};
+    if (!twin_path_.empty() && ::stat((address_.mounts->tree + twin_path_).c_str(), &status) == 0 &&
+        address_.open_in_tree()) {
+        homes.push_back({address_.mounts, twin_path_, status.st_ino});
+    }
+    return homes;
+}
+
+std::shared_ptr<Directories> Reader::directories() const {
+    auto shared = directories_.lock();
+    if (!shared) directories_ = shared = std::make_shared<Directories>(address_);
+    return shared;
+}
+
+Text Reader::read_held(Fd& file, Controller controller, const char* name) {
+    if (file) {
+        if (const auto text = reread(file)) return text;
+        // Switching a controller off and on again makes new files in the same cgroup.
+        file = Fd{};
+        ++budget_.left;
+    }
+    const auto group = directories();
+    const Fd& directory = group->of(controller);
+    Fd opened(directory ? ::openat(directory.get(), name, O_RDONLY | O_CLOEXEC) : -1);
+    if (!opened) return {};
+    const auto text = reread(opened);
+    // An ordinary file can be replaced under a held descriptor.
+    if (text && address_.mounts->real) {
+        if (budget_.left > 0) {
+            --budget_.left;
+            file = std::move(opened);
+        } else {
+            budget_.ran_out = true;
+        }
+    }
+    return text;
+}
+
+void Reader::close_files() {
+    for (Fd* file : {&cpu_time_file_, &memory_usage_file_, &memory_stat_file_, &v1_throttling_file_}) {
+        if (*file) ++budget_.left;
+        *file = Fd{};
+    }
+}
+
+Count Reader::read_cpu_time_ns() {
+    Count time_ns;
+    if (is_v2()) {
+        v2_cpu_stat_ = parse_cpu_stat(read_held(cpu_time_file_, Controller::cpuacct, "cpu.stat"));
+        time_ns = to_ns(v2_cpu_stat_.usage_us);
+    } else {
+        time_ns = parse_number(read_held(cpu_time_file_, Controller::cpuacct, "cpuacct.usage"));
+    }
+    if (!twin_path_.empty()) {
+        const Fd twin = open_directory(twin_directory(Controller::cpuacct));
+        add_to(time_ns, is_v2() ? to_ns(parse_cpu_stat(read_at(twin, "cpu.stat")).usage_us)
+                                : parse_number(read_at(twin, "cpuacct.usage")));
+    }
+    return time_ns;
+}
+
+Count Reader::read_memory_usage_bytes() {
+    const char* name = is_v2() ? "memory.current" : "memory.usage_in_bytes";
+    Count bytes = parse_limit(read_held(memory_usage_file_, Controller::memory, name));
+    if (!twin_path_.empty())
+        add_to(bytes, parse_limit(read_at(open_directory(twin_directory(Controller::memory)), name)));
+    return bytes;
+}
+
+MemoryStat Reader::read_memory_stat(Count usage_bytes, const Limits& limits) {
+    const Version version = address_.mounts->version;
+    MemoryStat stat = parse_memory_stat(read_held(memory_stat_file_, Controller::memory, "memory.stat"), version);
+    if (!twin_path_.empty()) {
+        const MemoryStat twin =
+            parse_memory_stat(read_path(twin_directory(Controller::memory) + "/memory.stat"), version);
+        for (const auto size : memory_sizes) add_to(stat.*size, twin.*size);
+    } else if (limits.has_children && usage_bytes && !explains_usage(stat, *usage_bytes)) {
+        return corrected_by_leaves(stat, *usage_bytes, directories()->of(Controller::memory), version);
+    }
+    return stat;
+}
+
+CpuStat Reader::read_throttling(const Limits& limits) {
+    if (limits.quota_is_on_child)
+        return parse_cpu_stat(read_at(directories()->of(Controller::cpu), "container/cpu.stat"));
+    if (is_v2()) return v2_cpu_stat_;
+    // With no quota the counters stand still, so the file is not worth a descriptor.
+    if (!limits.quota.quota_us) return parse_cpu_stat(read_at(directories()->of(Controller::cpu), "cpu.stat"));
+    return parse_cpu_stat(read_held(v1_throttling_file_, Controller::cpu, "cpu.stat"));
+}
+
+Limits Reader::read_limits_in(const Fd& memory_directory, const Fd& cpu_directory) const {
+    const auto size_in = [&](const char* name) {
+        const auto bytes = parse_limit(read_at(memory_directory, name));
+        return bytes > 0 ? bytes : Count{};
+    };
+    Limits limits;
+    limits.memory_limit_bytes = size_in(is_v2() ? "memory.max" : "memory.limit_in_bytes");
+    if (!is_v2()) {
+        limits.memory_reservation_bytes = size_in("memory.soft_limit_in_bytes");
+    } else if (runtime_ == Runtime::slurm) {
+        limits.memory_reservation_bytes = size_in("memory.high");
+    } else {
+        limits.memory_reservation_bytes = std::max(size_in("memory.low"), size_in("memory.min"));
+    }
+    limits.quota = read_quota(cpu_directory, address_.mounts->version);
+    return limits;
+}
+
+Limits Reader::read_limits() {
+    const auto group = directories();
+    const Fd& memory_directory = group->of(Controller::memory);
+    const Fd& cpu_directory = group->of(Controller::cpu);
+    Limits limits = read_limits_in(memory_directory, cpu_directory);
+    limits.kernel_weight = read_kernel_weight(cpu_directory, address_.mounts->version);
+    limits.has_children = memory_directory && !is_leaf(memory_directory);
+    if (may_have_child(runtime_)) {
+        const Limits child = read_limits_in(open_child(memory_directory), open_child(cpu_directory));
+        limits.memory_limit_bytes = tighter(limits.memory_limit_bytes, child.memory_limit_bytes);
+        limits.memory_reservation_bytes = std::max(limits.memory_reservation_bytes, child.memory_reservation_bytes);
+        limits.quota_is_on_child =
+            child.quota.cores() && (!limits.quota.cores() || child.quota.cores() <= limits.quota.cores());
+        if (limits.quota_is_on_child) limits.quota = child.quota;
+    }
+    return limits;
+}
+
+Count Reader::read_swap_bytes() const {
+    return is_v2() ? parse_limit(read_at(directories()->of(Controller::memory), "memory.swap.current")) : Count{};
+}
+
+Count Reader::read_oom_kills() const {
+    const auto group = directories();
+    const Fd& directory = group->of(Controller::memory);
+    Count kills = parse_keyed(read_at(directory, is_v2() ? "memory.events" : "memory.oom_control"), "oom_kill");
+    // Only v2 counts the children's kills too.
+    if (!is_v2() && may_have_child(runtime_))
+        add_to(kills, parse_keyed(read_at(directory, "container/memory.oom_control"), "oom_kill"));
+    return kills;
+}
+
+std::optional<bool> Reader::read_populated() const {
+    std::optional<bool> populated = false;
+    for (const Address& home : homes()) {
+        if (populated == false) populated = is_populated(home.open_in_tree(), address_.mounts->version);
+    }
+    return populated;
+}
+
+}  // namespace cgwarden::cgroup

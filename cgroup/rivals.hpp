@@ -1,0 +1,18 @@
+// Who else competes for CPU on the way from the root to a container.
+#pragma once
+
+#include "cgroup/mounts.hpp"
+
+namespace cgwarden::cgroup {
+
+/// On the v2 scale.
+struct Rivalry {
+    Count own_weight;
+    std::int64_t rival_weight = 0;
+};
+
+/// Sums the weights of the children of `path` that hold processes, except those that the caller counts itself.
+[[nodiscard]] Rivalry read_rivalry(const Mounts& mounts, const std::string& path,
+                                   const std::function<bool(const std::string&)>& is_counted);
+
+}  // namespace cgwarden::cgroup

@@ -1,0 +1,83 @@
+// Follows the cgroup tree: inotify for speed, a rescan for certainty.
+#pragma once
+
+#include "cgroup/mounts.hpp"
+#include "cgroup/patterns.hpp"
+
+#include <map>
+#include <unordered_map>
+
+struct inotify_event;
+
+namespace cgwarden::cgroup {
+
+inline constexpr std::size_t max_cgroups = 50'000;
+
+/// Something that happened to a container's cgroup.
+struct Change {
+    enum class Kind {
+        appeared,
+        vanished,
+        settings,  ///< A weight, limit or other file was written.
+        members,   ///< A process was put in, or the group filled or emptied.
+    };
+    Kind kind;
+    std::string path;
+    ino_t inode = 0;
+};
+
+class Tree {
+public:
+    using Classify = std::function<Role(const std::string& path)>;
+    using Warn = std::function<void(const std::string& message)>;
+
+    Tree(const Mounts& mounts, Classify classify, Warn warn);
+
+    /// Readable when `drain` has something to tell. Negative without inotify.
+    [[nodiscard]] int descriptor() const { return inotify_.get(); }
+
+    /// Whether containers can come and go unannounced, so that every sample needs a rescan.
+    [[nodiscard]] bool is_blind() const { return blind_; }
+
+    /// On v2 a write is seen only when its file is closed: memory.events would otherwise raise an event
+    /// a hundred times a second in each container that sits at its limit.
+    [[nodiscard]] bool sees_every_write() const { return mounts_.real && !mounts_.is_v2(); }
+
+    [[nodiscard]] std::vector<Change> rescan();
+    [[nodiscard]] std::vector<Change> drain();
+
+    /// Watches every place where the container's settings can change. False if one is left unwatched.
+    bool watch_container(const std::string& path, bool with_child);
+
+    [[nodiscard]] bool is_container(const std::string& path) const;
+
+private:
+    struct Known {
+        ino_t inode = 0;
+        Role role = Role::branch;
+        std::uint64_t last_scan = 0;
+        std::vector<int> watches;
+    };
+    using Entry = std::map<std::string, Known>::iterator;
+
+    [[nodiscard]] std::uint32_t directory_events() const;
+    void visit(const std::string& path, ino_t inode);
+    void forget_subtree(const std::string& path);
+    Entry forget(Entry entry);
+    bool watch(Entry entry, const std::string& file, std::uint32_t events);
+    void interpret(const inotify_event& event);
+    void touch_containers_under(const std::string& path, Change::Kind kind);
+
+    const Mounts& mounts_;
+    Classify classify_;
+    Warn warn_;
+    Fd inotify_;
+    bool blind_ = false;
+    dev_t device_ = 0;
+    std::uint64_t scan_ = 0;
+    std::map<std::string, Known> known_;
+    std::unordered_map<int, Entry> by_watch_;
+    std::vector<Change> changes_;
+};
+
+}  // namespace cgwarden::cgroup
