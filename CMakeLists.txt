@@ -1,0 +1,83 @@
+cmake_minimum_required(VERSION 3.22)
+project(cgwarden VERSION 0.1.0 LANGUAGES CXX)
+
+option(CGWARDEN_TESTS "Build the tests and benchmarks" OFF)
+option(CGWARDEN_WERROR "Treat warnings as errors" OFF)
+set(CGWARDEN_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+set(CGWARDEN_UNIT_DIR "lib/systemd/system" CACHE STRING "Where the systemd unit is installed")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG -D_FORTIFY_SOURCE=2 -fstack-protector-strong")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(-Wall -Wextra -Wconversion $<$<BOOL:${CGWARDEN_WERROR}>:-Werror> -ffunction-sections -fdata-sections)
+# GCC 12 sees faults that are not there in std::optional and std::string.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-restrict>")
+add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
+if(CGWARDEN_SANITIZE)
+  add_compile_options(-fsanitize=${CGWARDEN_SANITIZE} -fno-sanitize-recover=all -g1 -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${CGWARDEN_SANITIZE})
+endif()
+
+find_package(Boost 1.81 REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libcgroup REQUIRED IMPORTED_TARGET libcgroup)
+pkg_check_modules(agent_libraries REQUIRED IMPORTED_TARGET libsystemd libisal ncursesw pugixml sqlite3 tomlplusplus)
+find_package(simdjson REQUIRED)
+
+# Each layer sees its own folder and those of the layers that it links, so a wrong include fails to build.
+function(add_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(${name}_layer STATIC ${sources})
+  set(view ${PROJECT_BINARY_DIR}/include/${name})
+  file(MAKE_DIRECTORY ${view})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${view}/${name} SYMBOLIC)
+  target_include_directories(${name}_layer PUBLIC ${view})
+  target_link_libraries(${name}_layer PUBLIC fmt::fmt ${ARGN})
+endfunction()
+
+add_layer(policy)
+add_layer(cgroup PkgConfig::libcgroup)
+add_layer(agent policy_layer cgroup_layer Boost::headers nlohmann_json::nlohmann_json simdjson::simdjson
+          PkgConfig::agent_libraries Threads::Threads)
+target_compile_definitions(agent_layer PUBLIC CGWARDEN_VERSION="${PROJECT_VERSION}")
+
+add_executable(cgwarden agent/main.cpp)
+target_link_libraries(cgwarden PRIVATE agent_layer CLI11::CLI11)
+
+# The agent keeps all of its code in memory, so what is off the sampling path is built small.
+file(GLOB cold_sources agent/main.cpp agent/commands/*.cpp agent/config/*.cpp agent/control/*.cpp agent/enforce/*.cpp
+     agent/metrics/endpoint.cpp agent/runtime/*.cpp agent/views/*.cpp)
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+
+# Clang 14 cannot put that check on a coroutine.
+set_property(SOURCE agent/metrics/endpoint.cpp agent/runtime/engine.cpp APPEND
+             PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
+
+if(CGWARDEN_TESTS)
+  add_subdirectory(tests)
+endif()
+
+include(GNUInstallDirs)
+install(TARGETS cgwarden)
+# At install time, since --prefix can still change where the binary goes.
+install(CODE "
+  cmake_path(APPEND CMAKE_INSTALL_PREFIX \"${CMAKE_INSTALL_BINDIR}\" OUTPUT_VARIABLE bindir)
+  configure_file(\"${PROJECT_SOURCE_DIR}/systemd/cgwarden.service.in\" \"${PROJECT_BINARY_DIR}/units/cgwarden.service\" @ONLY)")
+install(FILES ${PROJECT_BINARY_DIR}/units/cgwarden.service DESTINATION ${CGWARDEN_UNIT_DIR})
+install(FILES packaging/man/cgwarden.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
+install(FILES packaging/man/cgwarden.toml.5 DESTINATION ${CMAKE_INSTALL_MANDIR}/man5)
+install(FILES packaging/completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME cgwarden)
+install(DIRECTORY docs/ TYPE DOC)
+install(FILES packaging/cgwarden.toml packaging/prometheus/alerts.yml packaging/grafana/dashboard.json
+              packaging/kubernetes/daemonset.yaml DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)

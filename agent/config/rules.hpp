@@ -1,0 +1,78 @@
+// A container's settings as people choose them: by config rule, then by label.
+#pragma once
+
+#include "cgroup/patterns.hpp"
+#include "policy/snapshot.hpp"
+
+namespace cgwarden {
+
+inline constexpr std::int64_t max_priority = 1'000'000'000;
+inline constexpr std::size_t max_name_bytes = 256;
+
+template <class Value>
+struct Choice {
+    std::optional<Value> value;
+    std::string source;
+
+    /// The first to set it wins.
+    void offer(const std::optional<Value>& other, const std::string& from) {
+        if (value || !other) return;
+        value = other;
+        source = from;
+    }
+    void offer(const Choice& other) { offer(other.value, other.source); }
+};
+
+struct Choices {
+    Choice<policy::Class> service_class;
+    Choice<std::int64_t> memory_request_bytes;
+    Choice<std::int64_t> priority;
+    Choice<std::string> queue;
+    Choice<std::string> app;
+    Choice<std::string> user;
+    Choice<double> vcores;
+    Choice<bool> shares;
+
+    void offer(const Choices& other);
+    /// Leaves alone what nobody chose.
+    void apply_to(policy::Profile& profile) const;
+};
+
+/// Every condition that is given must hold. All are globs.
+struct Rule {
+    std::optional<std::string> path;
+    std::optional<std::string> name;
+    std::optional<std::string> image;
+    policy::Labels labels;
+    Choices choices;
+
+    [[nodiscard]] bool needs_runtime() const { return name || image || !labels.empty(); }
+    [[nodiscard]] bool fits_path(const std::string& cgroup) const;
+    [[nodiscard]] bool fits(const policy::Profile& profile) const;
+};
+
+[[nodiscard]] bool glob_matches(const std::string& glob, const std::string& text);
+
+/// What a cgroup is: by the runtimes' patterns, or a container because a `path` rule names it.
+[[nodiscard]] cgroup::Match match_cgroup(const std::vector<Rule>& rules, const std::string& path);
+
+/// Labels that an unprivileged user wrote may only make their own container easier to preempt.
+enum class LabelTrust { full, self_harm_only };
+
+[[nodiscard]] Choices choose_by_rules(const std::vector<Rule>& rules, const policy::Profile& profile, LabelTrust trust);
+
+/// Adds a line to `complaints` for each `cgwarden.*` label that cannot be used.
+[[nodiscard]] Choices choose_by_labels(const policy::Labels& labels, LabelTrust trust,
+                                       std::vector<std::string>& complaints);
+
+/// Which settings the rules decide whatever the runtime turns out to say.
+struct Fixed {
+    bool service_class = false;
+    bool memory_request = false;
+    bool priority = false;
+    bool class_is_contested = false;  ///< A rule that needs the runtime comes first.
+    bool shares_are_contested = false;
+};
+[[nodiscard]] Fixed fixed_by_path(const std::vector<Rule>& rules, const std::string& cgroup);
+
+}  // namespace cgwarden

@@ -1,0 +1,63 @@
+#include "agent/enforce/carry_out.hpp"
+
+namespace cgwarden {
+namespace {
+
+using cgroup::Knob;
+using policy::Verb;
+
+void adjust_one(const policy::Action& action, const cgroup::Address& home, Changes& changes, const Done& done) {
+    if (action.verb == Verb::set_weight) return changes.set_weight(home, *action.cpu_weight_target, done);
+    if (action.verb == Verb::freeze) return changes.freeze(home, done);
+    if (action.cpu_limit_cores) {
+        changes.throttle(home, *action.cpu_limit_cores, done);
+    } else {
+        changes.undo(home, Knob::quota, done);
+    }
+    changes.undo(home, Knob::freeze);
+}
+
+}  // namespace
+
+cgroup::Signalled send_signal(Verb verb, const std::vector<cgroup::Address>& homes, Changes& changes) {
+    cgroup::Signalled all;
+    for (const cgroup::Address& home : homes) {
+        const auto one = verb == Verb::terminate
+                             ? cgroup::terminate_members(home)
+                             : cgroup::kill_members(home, [&](bool begins) { changes.note_freeze(home, begins); });
+        if (one.error) all.error = one.error;
+        all.pids.insert(all.pids.end(), one.pids.begin(), one.pids.end());
+    }
+    return all;
+}
+
+void lift_all(const std::vector<cgroup::Address>& homes, Changes& changes) {
+    for (const cgroup::Address& home : homes) {
+        for (const Knob knob : {Knob::freeze, Knob::quota, Knob::weight}) changes.undo(home, knob);
+    }
+}
+
+void adjust_cpu(const policy::Action& action, const std::vector<cgroup::Address>& homes, Changes& changes,
+                const Done& done) {
+    // The first home is the container proper, and answers for the rest.
+    for (const cgroup::Address& home : homes) adjust_one(action, home, changes, &home == homes.data() ? done : Done{});
+}
+
+std::optional<policy::State> state_after(const policy::Action& action) {
+    using policy::State;
+    switch (action.verb) {
+        case Verb::terminate:
+            return State::terminating;
+        case Verb::kill:
+            return State::killed;
+        case Verb::freeze:
+            return State::frozen;
+        case Verb::throttle:
+        case Verb::release:
+            return action.cpu_limit_cores ? State::throttled : State::running;
+        default:
+            return {};
+    }
+}
+
+}  // namespace cgwarden

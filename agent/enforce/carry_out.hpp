@@ -1,0 +1,24 @@
+// From one of the policy's actions to the kernel.
+#pragma once
+
+#include "agent/enforce/changes.hpp"
+#include "cgroup/members.hpp"
+#include "policy/plan.hpp"
+
+namespace cgwarden {
+
+/// Sends the signal of a `terminate` or a `kill`, and does nothing else first.
+[[nodiscard]] cgroup::Signalled send_signal(policy::Verb verb, const std::vector<cgroup::Address>& homes,
+                                            Changes& changes);
+
+/// Undoes the agent's weight, throttle and freeze: for a container that has gone, or needs CPU to die.
+void lift_all(const std::vector<cgroup::Address>& homes, Changes& changes);
+
+/// For `set_weight`, `throttle`, `freeze` and `release`.
+void adjust_cpu(const policy::Action& action, const std::vector<cgroup::Address>& homes, Changes& changes,
+                const Done& done);
+
+/// What the container is once the action has been carried out.
+[[nodiscard]] std::optional<policy::State> state_after(const policy::Action& action);
+
+}  // namespace cgwarden

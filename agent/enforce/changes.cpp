@@ -1,0 +1,183 @@
+#include "agent/enforce/changes.hpp"
+
+#include "cgroup/members.hpp"
+
+#include <algorithm>
+
+namespace cgwarden {
+namespace {
+
+using cgroup::Knob;
+
+void report(const Done& done, const std::string& error) {
+    if (done) done(error);
+}
+
+std::int64_t tighter_quota(std::int64_t ours_us, std::int64_t theirs_us) {
+    return theirs_us == cgroup::no_quota ? ours_us : std::min(ours_us, theirs_us);
+}
+
+/// A scope's properties end with it. A service keeps them, and would start its next life with ours.
+bool outlives_cgroup(const std::string& path) {
+    const auto unit = cgroup::system_unit_of(path);
+    return unit && !unit->ends_with(".scope");
+}
+
+}  // namespace
+
+Changes::Changes(EventLoop* loop, const cgroup::Mounts& mounts, const std::string& ledger_path, Warn warn)
+    : loop_(loop),
+      mounts_(mounts),
+      warn_(std::move(warn)),
+      ledger_(ledger_path, warn_),
+      under_systemd_(Systemd::manages(mounts)) {}
+
+void Changes::set_weight(const cgroup::Address& group, std::int64_t weight, const Done& done) {
+    change(group, Knob::weight, cgroup::to_kernel_weight(weight, mounts_.version), done);
+}
+
+void Changes::throttle(const cgroup::Address& group, double cores, const Done& done) {
+    const auto quota = cgroup::read_quota(group.open(cgroup::Controller::cpu), mounts_.version);
+    const auto current_us = quota.quota_us.value_or(cgroup::no_quota);
+    const LedgerEntry* entry = ledger_.find(group.inode, Knob::quota);
+    const auto theirs_us = entry != nullptr && is_ours(*entry, current_us) ? entry->before : current_us;
+    change(group, Knob::quota, tighter_quota(cgroup::quota_us_for(cores, quota.period_us), theirs_us), done);
+}
+
+void Changes::freeze(const cgroup::Address& group, const Done& done) {
+    const auto members = cgroup::list_members(group);
+    if (!members || std::ranges::binary_search(*members, ::getpid()))
+        return report(done, "the agent itself may be in this cgroup");
+    change(group, Knob::freeze, 1, done);
+}
+
+bool Changes::is_ours(const LedgerEntry& entry, cgroup::Count value) const {
+    return entry.owns(value) || in_flight_.contains({entry.inode, entry.knob});
+}
+
+void Changes::change(const cgroup::Address& group, Knob knob, std::int64_t value, const Done& done) {
+    auto current = cgroup::read_knob(group, knob);
+    // systemd switches the controller on for a unit once it has a setting.
+    if (!current && knob == Knob::quota && under_systemd_ && cgroup::system_unit_of(group.path) && group.open_in_tree())
+        current = cgroup::no_quota;
+    if (!current)
+        return report(done, group.open_in_tree() ? "its cgroup lacks the controller for this" : "it has gone");
+
+    LedgerEntry entry{group.path, group.inode, knob, *current, value, value};
+    if (const LedgerEntry* earlier = ledger_.find(group.inode, knob);
+        earlier != nullptr && is_ours(*earlier, current)) {
+        entry.before = earlier->before;
+        entry.ours_earlier = *current;
+    }
+    if (const auto error = ledger_.put(entry)) {
+        warn_("cannot write the ledger (" + error.message() + "), so no weight, throttle or freeze is applied");
+        return report(done, "cannot write the ledger: " + error.message());
+    }
+    write(group, knob, value, done);
+}
+
+void Changes::write(const cgroup::Address& group, Knob knob, std::int64_t value, const Done& done) {
+    const auto write_directly = [=] {
+        const auto error = cgroup::write_knob(group, knob, value);
+        return error && group.open_in_tree() ? error.message() : std::string();
+    };
+    const auto property = under_systemd_ ? cgroup::as_unit_property(group, knob, value) : std::nullopt;
+    if (!property) return report(done, write_directly());
+
+    // Returns systemd's refusal, and the error if the direct write then failed too.
+    const auto call = [=, this]() -> std::pair<std::string, std::string> {
+        if (!group.open_in_tree() && !outlives_cgroup(group.path)) return {};
+        const auto refusal = systemd_.set(*property);
+        if (refusal.empty() || !group.open_in_tree()) return {};
+        return {refusal, write_directly()};
+    };
+    const auto conclude = [=, this](const std::pair<std::string, std::string>& outcome) {
+        if (!outcome.first.empty())
+            warn_("systemd did not take a setting (" + outcome.first +
+                  "), so it is written directly, and again after a daemon-reload");
+        report(done, outcome.second);
+    };
+    if (loop_ == nullptr) return conclude(call());
+    const Ledger::Key key{group.inode, knob};
+    ++in_flight_[key];
+    worker_->run([=, this, loop = loop_] {
+        loop->post([=, this, outcome = call()] {
+            if (--in_flight_[key] <= 0) in_flight_.erase(key);
+            conclude(outcome);
+        });
+    });
+}
+
+void Changes::undo(const cgroup::Address& group, Knob knob, const Done& done) {
+    const LedgerEntry* found = ledger_.find(group.inode, knob);
+    if (found == nullptr) return report(done, "");
+    const LedgerEntry entry = *found;
+    const auto current = cgroup::read_knob(group, knob);
+    if (!current && !cgroup::means_gone(cgroup::last_error()))
+        return report(done, group.path + ": " + cgroup::last_error().message());
+    const bool lingers_in_systemd = !current && under_systemd_ && knob != Knob::freeze && outlives_cgroup(group.path);
+    if (!lingers_in_systemd && !(current && is_ours(entry, current))) {
+        ledger_.drop(group.inode, knob);
+        return report(done, "");
+    }
+    write(group, knob, entry.before, [=, this](const std::string& error) {
+        // A newer change may have been queued meanwhile, and needs its entry.
+        if (error.empty() && !in_flight_.contains({entry.inode, knob})) ledger_.drop(entry.inode, knob);
+        report(done, error.empty() ? error : entry.cgroup + ": " + error);
+    });
+}
+
+std::size_t Changes::undo_all(Scope scope, const Done& done) {
+    std::vector<LedgerEntry> due;
+    for (const auto& [key, entry] : ledger_.entries()) {
+        if (scope == Scope::everything || entry.knob != Knob::weight) due.push_back(entry);
+    }
+    for (const LedgerEntry& entry : due) undo(address_of(entry), entry.knob, done);
+    return due.size();
+}
+
+cgroup::Count Changes::reconcile(const cgroup::Address& group) {
+    if (const LedgerEntry* entry = ledger_.find(group.inode, Knob::quota)) {
+        const auto current = cgroup::read_knob(group, Knob::quota);
+        if (current && !is_ours(*entry, current)) change(group, Knob::quota, tighter_quota(entry->ours, *current), {});
+    }
+    // Whoever thawed it may freeze it again, and that freeze would be theirs.
+    if (ledger_.find(group.inode, Knob::freeze) != nullptr && cgroup::read_knob(group, Knob::freeze) == 0)
+        ledger_.drop(group.inode, Knob::freeze);
+
+    const LedgerEntry* entry = ledger_.find(group.inode, Knob::weight);
+    if (entry == nullptr) return {};
+    const auto current = cgroup::read_knob(group, Knob::weight);
+    if (current && !is_ours(*entry, current)) {
+        ledger_.drop(group.inode, Knob::weight);
+        return {};
+    }
+    const auto before = entry->before;
+    if (current == entry->ours && entry->ours_earlier != entry->ours)
+        ledger_.put({entry->cgroup, entry->inode, Knob::weight, before, *current, *current});
+    return before;
+}
+
+void Changes::note_freeze(const cgroup::Address& group, bool begins) {
+    if (begins) {
+        ledger_.put({group.path, group.inode, Knob::freeze, 0, 1, 1});
+    } else {
+        ledger_.drop(group.inode, Knob::freeze);
+    }
+}
+
+void Changes::prune() {
+    std::vector<LedgerEntry> gone;
+    for (const auto& [key, entry] : ledger_.entries()) {
+        if (!address_of(entry).open_in_tree()) gone.push_back(entry);
+    }
+    for (const LedgerEntry& entry : gone) undo(address_of(entry), entry.knob);
+}
+
+void Changes::stop_deferring() {
+    worker_.reset();
+    loop_ = nullptr;
+    in_flight_.clear();
+}
+
+}  // namespace cgwarden

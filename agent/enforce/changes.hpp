@@ -1,0 +1,60 @@
+// Reversible changes: each is noted in the ledger, made by the right road, and undone only while it is still ours.
+#pragma once
+
+#include "agent/enforce/ledger.hpp"
+#include "agent/enforce/systemd.hpp"
+#include "agent/loop/event_loop.hpp"
+
+namespace cgwarden {
+
+/// Gets the error, or nothing. Called at once, or from the loop when systemd has answered.
+using Done = std::function<void(const std::string& error)>;
+
+class Changes {
+public:
+    enum class Scope { holds, everything };
+
+    /// With no loop, calls to systemd block.
+    Changes(EventLoop* loop, const cgroup::Mounts& mounts, const std::string& ledger_path, Warn warn);
+
+    void set_weight(const cgroup::Address& group, std::int64_t weight, const Done& done);
+    /// Never looser than the quota that the group had.
+    void throttle(const cgroup::Address& group, double cores, const Done& done);
+    void freeze(const cgroup::Address& group, const Done& done);
+    void undo(const cgroup::Address& group, cgroup::Knob knob, const Done& done = {});
+
+    /// Holds are throttles and freezes. Returns how many entries there were.
+    std::size_t undo_all(Scope scope, const Done& done = {});
+
+    /// Call when somebody may have written to the group. Gives up a weight that somebody else has chosen, and
+    /// puts a lost throttle back. Returns the weight from before ours, while ours stands.
+    cgroup::Count reconcile(const cgroup::Address& group);
+
+    /// Brackets the freeze that a kill needs on old kernels.
+    void note_freeze(const cgroup::Address& group, bool begins);
+
+    /// Clears the entries of cgroups that have gone.
+    void prune();
+
+    /// Drops the calls that are still queued, and makes later ones block.
+    void stop_deferring();
+
+private:
+    void change(const cgroup::Address& group, cgroup::Knob knob, std::int64_t value, const Done& done);
+    void write(const cgroup::Address& group, cgroup::Knob knob, std::int64_t value, const Done& done);
+    [[nodiscard]] bool is_ours(const LedgerEntry& entry, cgroup::Count value) const;
+    [[nodiscard]] cgroup::Address address_of(const LedgerEntry& entry) const {
+        return {&mounts_, entry.cgroup, entry.inode};
+    }
+
+    EventLoop* loop_;
+    const cgroup::Mounts& mounts_;
+    Warn warn_;
+    Ledger ledger_;
+    bool under_systemd_;
+    Systemd systemd_;
+    std::map<Ledger::Key, int> in_flight_;
+    std::unique_ptr<Worker> worker_ = std::make_unique<Worker>();
+};
+
+}  // namespace cgwarden

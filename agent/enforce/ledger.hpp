@@ -1,0 +1,51 @@
+// The record of every reversible change, written before the change is made.
+#pragma once
+
+#include "agent/text/errors.hpp"
+#include "cgroup/knobs.hpp"
+
+#include <map>
+
+namespace cgwarden {
+
+struct LedgerEntry {
+    std::string cgroup;
+    ino_t inode = 0;
+    cgroup::Knob knob = cgroup::Knob::weight;
+    std::int64_t before = 0;
+    std::int64_t ours = 0;
+    /// A crash can fall between noting a new value and writing it.
+    std::int64_t ours_earlier = 0;
+
+    [[nodiscard]] bool owns(cgroup::Count value) const { return value == ours || value == ours_earlier; }
+};
+
+/// A file of JSON lines that only grows, and is rewritten once it is mostly history.
+/// It has to outlive the process but not the machine, so it is never synced.
+class Ledger {
+public:
+    using Key = std::pair<ino_t, cgroup::Knob>;
+
+    /// Passes over damaged lines, with a warning. Throws if the file is unreadable or from a later version.
+    Ledger(std::string path, const Warn& warn);
+
+    [[nodiscard]] const std::map<Key, LedgerEntry>& entries() const { return entries_; }
+    [[nodiscard]] const LedgerEntry* find(ino_t inode, cgroup::Knob knob) const;
+
+    /// On an error nothing is noted, and the change must not be made.
+    std::error_code put(const LedgerEntry& entry);
+    void drop(ino_t inode, cgroup::Knob knob);
+
+private:
+    void load(std::string_view text, const Warn& warn);
+    std::error_code append(const std::string& line);
+    std::error_code rewrite();
+
+    std::string path_;
+    std::string boot_id_;
+    cgroup::Fd file_;
+    std::size_t lines_ = 0;
+    std::map<Key, LedgerEntry> entries_;
+};
+
+}  // namespace cgwarden

@@ -1,0 +1,100 @@
+#include "agent/inventory/meter.hpp"
+
+#include "agent/loop/event_loop.hpp"
+
+#include <cmath>
+
+namespace cgwarden {
+namespace {
+
+/// The kernel charges memory, and flushes its statistics, in batches of this much for each CPU.
+constexpr std::int64_t batch_bytes = policy::mebibyte / 4;
+
+}  // namespace
+
+bool Meter::stirred(cgroup::Reader& reader) {
+    const auto before_ns = std::exchange(cpu_time_ns_, reader.read_cpu_time_ns());
+    return !cpu_time_ns_ || cpu_time_ns_ != before_ns;
+}
+
+bool Meter::measure(cgroup::Reader& reader, const cgroup::Limits& limits, Request request, policy::Usage& usage) {
+    // No CPU time at all means that its processes are not in this hierarchy, so it says nothing.
+    const bool moving = stirred(reader) || cpu_time_ns_ == 0;
+    const auto now_ns = monotonic_ns();
+    if (moving) moved_ns_ = now_ns;
+    update_rate(now_ns, request, usage);
+    // The kernel's statistics trail its CPU time, so they are read once more after the last move.
+    const bool came_to_rest = !moving && was_moving_ && request.ends_interval;
+    was_moving_ = moving || (was_moving_ && !request.ends_interval);
+    // Memory cannot grow without CPU time. That it shrank, by reclaim, can wait for the slow refresh.
+    if (!moving && !came_to_rest && !request.everything && !request.refreshes) return false;
+
+    request.everything = request.everything || came_to_rest || !request.ends_interval;
+    update_memory(reader, limits, request, usage);
+    if (limits.kernel_weight &&
+        (limits.quota.quota_us || !throttling_.throttled_us || reader.address().mounts->is_v2())) {
+        throttling_ = reader.read_throttling(limits);
+    }
+    usage.cpu_time_ms = cpu_time_ns_ ? *cpu_time_ns_ / 1'000'000 : policy::Count{};
+    usage.cpu_throttled_ms = throttling_.throttled_us ? *throttling_.throttled_us / 1000 : policy::Count{};
+    // Any process has some anonymous memory.
+    return came_to_rest || (moving && memory_.anon_bytes <= 0);
+}
+
+void Meter::update_rate(std::int64_t now_ns, Request request, policy::Usage& usage) {
+    if (base_cpu_ns_) {
+        // Over a short window the kernel's tick would pass for a burst.
+        const auto elapsed_ns = now_ns - base_time_ns_;
+        if (!request.ends_interval || elapsed_ns < std::min<std::int64_t>(request.interval_ms / 2, 200) * 1'000'000)
+            return;
+        usage.cpu_percent.reset();
+        if (cpu_time_ns_ >= base_cpu_ns_) {
+            // Rounded here, so that a replay of the records adds up to the very same figures.
+            usage.cpu_percent =
+                std::rint(static_cast<double>(*cpu_time_ns_ - *base_cpu_ns_) / static_cast<double>(elapsed_ns) * 1e4) /
+                100;
+        }
+    }
+    base_cpu_ns_ = cpu_time_ns_;
+    base_time_ns_ = now_ns;
+}
+
+bool Meter::stat_may_be_news(policy::Count usage_bytes, const cgroup::Limits& limits) const {
+    if (!usage_bytes || !usage_at_stat_bytes_ || std::abs(*usage_bytes - *usage_at_stat_bytes_) >= 2 * batch_bytes)
+        return true;
+    // At its limit, a container trades cache for anonymous memory with its usage standing still.
+    return limits.memory_limit_bytes && *usage_bytes > *limits.memory_limit_bytes / 10 * 9;
+}
+
+bool Meter::stat_is_still_true(policy::Count usage_bytes) const {
+    // With no CPU used and the usage the same, only page cache can move: others may reorder it by reading it.
+    const auto cache_bytes = memory_.active_file_bytes.value_or(batch_bytes) + memory_.inactive_file_bytes.value_or(0);
+    return stat_read_ns_ - moved_ns_ >= statistics_flush_ms * 1'000'000 && usage_bytes == usage_at_stat_bytes_ &&
+           cache_bytes < batch_bytes;
+}
+
+void Meter::update_memory(cgroup::Reader& reader, const cgroup::Limits& limits, Request request, policy::Usage& usage) {
+    usage.memory_usage_bytes = reader.read_memory_usage_bytes();
+    const bool is_due = request.refreshes && !stat_is_still_true(usage.memory_usage_bytes);
+    if (request.everything || is_due || request.distrusts_usage || stat_may_be_news(usage.memory_usage_bytes, limits)) {
+        stat_read_ns_ = monotonic_ns();
+        usage_at_stat_bytes_ = usage.memory_usage_bytes;
+        memory_ = reader.read_memory_stat(usage.memory_usage_bytes, limits);
+        usage.memory_swap_bytes = memory_.swap_bytes;
+        if (!memory_.swap_bytes) usage.memory_swap_bytes = request.with_swap ? reader.read_swap_bytes() : 0;
+    }
+    usage.memory_unreclaimable_bytes = memory_.unreclaimable_bytes;
+    usage.memory_shared_bytes = memory_.shared_bytes;
+    usage.memory_working_set_bytes.reset();
+    if (usage.memory_usage_bytes && memory_.inactive_file_bytes) {
+        usage.memory_working_set_bytes =
+            std::max<std::int64_t>(0, *usage.memory_usage_bytes - *memory_.inactive_file_bytes);
+    }
+    usage.memory_shared_growth_bytes.reset();
+    if (memory_.shared_bytes && sampled_shared_bytes_) {
+        usage.memory_shared_growth_bytes = std::max<std::int64_t>(0, *memory_.shared_bytes - *sampled_shared_bytes_);
+    }
+    if (request.ends_interval || !sampled_shared_bytes_) sampled_shared_bytes_ = memory_.shared_bytes;
+}
+
+}  // namespace cgwarden

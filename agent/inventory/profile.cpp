@@ -1,0 +1,114 @@
+#include "agent/inventory/profile.hpp"
+
+#include "cgroup/knobs.hpp"
+
+namespace cgwarden {
+namespace {
+
+using cgroup::Qos;
+using cgroup::Runtime;
+using policy::Certainty;
+using policy::Class;
+
+/// kubelet gives this to Guaranteed pods, and to node-critical ones whatever their class.
+constexpr std::int64_t critical_oom_adjustment = -997;
+
+policy::Count chosen_kernel_weight(const Facts& facts) {
+    return facts.kernel_weight_before ? facts.kernel_weight_before : facts.limits.kernel_weight;
+}
+
+void offer_kubernetes(const Facts& facts, Choices& choices) {
+    const auto adjustment = facts.answer.identity ? facts.answer.identity->oom_score_adjustment : std::nullopt;
+    if (adjustment == critical_oom_adjustment && facts.match.qos == Qos::besteffort)
+        choices.service_class.offer(Class::guaranteed, "its pod is node-critical");
+    if (facts.match.qos == Qos::besteffort) choices.service_class.offer(Class::opportunistic, "its pod is BestEffort");
+    // kubelet writes 1000 - 1000 x request / host memory, the one trace that a Burstable request leaves on the node.
+    if (facts.match.qos == Qos::burstable && adjustment > 2 && adjustment < 1000 && facts.host_memory_bytes) {
+        const auto estimate_bytes = *facts.host_memory_bytes / 1000 * (1000 - *adjustment);
+        choices.memory_request_bytes.offer(
+            std::min(estimate_bytes, facts.limits.memory_limit_bytes.value_or(estimate_bytes)),
+            "estimated from kubelet's oom_score_adj");
+    }
+}
+
+void offer_yarn(const Facts& facts, Choices& choices) {
+    const auto weight = chosen_kernel_weight(facts);
+    if (weight == cgroup::to_kernel_weight(1, facts.version)) {
+        choices.service_class.offer(Class::opportunistic, "YARN gave it the lowest CPU weight");
+    } else if (weight) {
+        choices.vcores.offer(
+            static_cast<double>(*weight) / static_cast<double>(cgroup::default_kernel_weight(facts.version)),
+            "YARN's CPU weight");
+    }
+}
+
+void offer_cgroup(const Facts& facts, Choices& choices) {
+    // YARN's reservation is a fraction of the request, which is its limit.
+    if (facts.match.runtime == Runtime::yarn) {
+        offer_yarn(facts, choices);
+    } else {
+        choices.memory_request_bytes.offer(facts.limits.memory_reservation_bytes, "the cgroup's memory reservation");
+    }
+    offer_kubernetes(facts, choices);
+    choices.memory_request_bytes.offer(facts.limits.memory_limit_bytes, "the cgroup's memory limit");
+}
+
+Certainty certainty_of(const Facts& facts, const std::vector<Rule>& rules, Class service_class) {
+    if (facts.answer.lookup == Lookup::found) return Certainty::settled;
+    const Fixed fixed = fixed_by_path(rules, facts.cgroup);
+    const bool opportunistic = service_class == Class::opportunistic;
+    if (facts.answer.lookup == Lookup::absent) {
+        // No label is coming, but a rule that would have protected it by name cannot be tried.
+        return opportunistic && fixed.class_is_contested ? Certainty::unanswered : Certainty::settled;
+    }
+    const bool decided = fixed.service_class && !fixed.shares_are_contested;
+    if (facts.answer.lookup == Lookup::failed) {
+        return decided && (opportunistic || fixed.memory_request) ? Certainty::settled : Certainty::unanswered;
+    }
+    const bool may_be_sandbox = facts.match.qos != Qos::none;
+    return decided && fixed.memory_request && (fixed.priority || !opportunistic) && !may_be_sandbox
+               ? Certainty::settled
+               : Certainty::pending;
+}
+
+}  // namespace
+
+bool runtime_sets_weight(const cgroup::Match& match) {
+    return match.qos != Qos::none || match.runtime == Runtime::yarn || match.runtime == Runtime::garden;
+}
+
+Resolved resolve_profile(const Facts& facts, const std::vector<Rule>& rules) {
+    Resolved resolved;
+    policy::Profile& profile = resolved.profile;
+    profile.id = facts.id;
+    profile.name = facts.match.name;
+    profile.runtime = cgroup::name_of(facts.match.runtime);
+    profile.cgroup = facts.cgroup;
+    profile.qos = cgroup::name_of(facts.match.qos);
+    profile.started.unix_ms = facts.process_started_unix_ms;
+    profile.memory_limit_bytes = facts.limits.memory_limit_bytes;
+    profile.holds_agent = facts.holds_agent;
+    if (const auto& identity = facts.answer.identity) {
+        profile.name = identity->name;
+        profile.image = identity->image;
+        profile.pod = identity->pod;
+        profile.pod_namespace = identity->pod_namespace;
+        profile.labels = identity->labels;
+        if (identity->started_unix_ms) profile.started.unix_ms = identity->started_unix_ms;
+    }
+    if (const auto weight = facts.limits.kernel_weight) {
+        profile.cpu_weight = cgroup::from_kernel_weight(*weight, facts.version);
+        profile.cpu_weight_managed = !runtime_sets_weight(facts.match) &&
+                                     chosen_kernel_weight(facts) == cgroup::default_kernel_weight(facts.version);
+    }
+
+    const auto trust = facts.match.rootless_user ? LabelTrust::self_harm_only : LabelTrust::full;
+    resolved.choices = choose_by_rules(rules, profile, trust);
+    resolved.choices.offer(choose_by_labels(profile.labels, trust, resolved.complaints));
+    offer_cgroup(facts, resolved.choices);
+    resolved.choices.apply_to(profile);
+    profile.certainty = certainty_of(facts, rules, profile.service_class);
+    return resolved;
+}
+
+}  // namespace cgwarden

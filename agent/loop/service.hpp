@@ -1,0 +1,53 @@
+// The agent as a process: the warden, with its outputs, its control socket, signals and systemd around it.
+#pragma once
+
+#include "agent/control/answers.hpp"
+#include "agent/control/server.hpp"
+#include "agent/enforce/state_dir.hpp"
+#include "agent/metrics/endpoint.hpp"
+#include "agent/output/reporter.hpp"
+
+namespace cgwarden {
+
+class Service {
+public:
+    /// An empty path means the default file, if there is one. Throws if the agent cannot start.
+    Service(std::string config_path, bool once);
+
+    /// Until a signal, or the first report with `once`. Returns the exit status.
+    int run();
+
+private:
+    Changes* claim_state_dir();
+    void require_ability_to_enforce(const Config& config) const;
+    Warden::Observer observer();
+    void open_endpoints();
+    void on_decision(bool preempts);
+    void reload();
+    Task handle(const std::string& line, const ControlServer::Respond& respond);
+    [[nodiscard]] Scrape capture() const;
+    [[nodiscard]] NodeSummary summary() const;
+    void notify_systemd();
+
+    std::string config_path_;
+    bool once_;
+    Config config_;
+    cgroup::Mounts mounts_;
+    EventLoop loop_;
+    Reporter reporter_;
+    Warn warn_;
+    std::optional<StateDir> state_dir_;
+    std::optional<Changes> changes_;
+    Casebook casebook_;
+    Warden warden_;
+    std::optional<ControlServer> control_;
+    std::unique_ptr<MetricsEndpoint> metrics_;
+    Timer notify_timer_;
+    Worker notifier_;
+    Timer reload_timer_;
+    bool reload_is_due_ = false;
+    std::int64_t started_ms_ = monotonic_ms();
+    policy::Count reported_ms_;
+};
+
+}  // namespace cgwarden

@@ -1,0 +1,30 @@
+#include "agent/output/message.hpp"
+
+#include "agent/loop/event_loop.hpp"
+#include "agent/records/writer.hpp"
+#include "agent/text/escape.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace cgwarden {
+
+std::string stream_identity(int descriptor) {
+    struct stat status {};
+    ::fstat(descriptor, &status);
+    // As systemd spells it in JOURNAL_STREAM.
+    return fmt::format("{}:{}", status.st_dev, status.st_ino);
+}
+
+std::string message_line(const std::string& message) {
+    const char* journal = std::getenv("JOURNAL_STREAM");
+    if (journal == nullptr || stream_identity(STDERR_FILENO) != journal)
+        return "cgwarden: " + printable(message) + "\n";
+    std::string fields;
+    append_field(fields, "time", policy::WallTime{unix_ms()});
+    append_field(fields, "message", message);
+    return record_line("message", fields);
+}
+
+}  // namespace cgwarden

@@ -1,0 +1,115 @@
+#include "agent/records/writer.hpp"
+
+#include "agent/text/escape.hpp"
+#include "agent/text/units.hpp"
+#include "policy/load.hpp"
+
+#include <fmt/compile.h>
+
+#include <cmath>
+
+namespace cgwarden {
+
+void append_value(std::string& out, std::int64_t value) {
+    const fmt::format_int digits(value);
+    out.append(digits.data(), digits.size());
+}
+
+void append_value(std::string& out, double value) {
+    if (value == 0) {
+        out += '0';
+        return;
+    }
+    if (!std::isfinite(value * 1e6)) {
+        out += "null";
+        return;
+    }
+    // Six decimals hide the noise of binary fractions; adding zero turns -0 into 0.
+    std::array<char, 32> digits{};
+    out.append(digits.data(), fmt::format_to(digits.data(), FMT_COMPILE("{}"), std::rint(value * 1e6) / 1e6 + 0.0));
+}
+
+void append_value(std::string& out, bool value) { out += value ? "true" : "false"; }
+
+void append_value(std::string& out, const std::string& value) {
+    if (value.empty()) {
+        out += "null";
+    } else {
+        append_json_string(out, value);
+    }
+}
+
+void append_value(std::string& out, policy::WallTime value) {
+    append_value(out, value.unix_ms ? format_rfc3339(*value.unix_ms) : "");
+}
+
+void append_value(std::string& out, const std::set<std::string>& values) {
+    out += '[';
+    for (const std::string& value : values) {
+        if (out.back() != '[') out += ',';
+        append_json_string(out, value);
+    }
+    out += ']';
+}
+
+void append_value(std::string& out, const std::map<std::string, policy::QueueColumn>& columns) {
+    out += '{';
+    for (const auto& [label, column] : columns) {
+        if (label.empty()) continue;
+        if (out.back() != '{') out += ',';
+        append_json_string(out, label);
+        out += R"(:{"capacity":)";
+        append_value(out, column.of_parent.capacity);
+        append_field(out, "max_capacity", column.of_parent.maximum);
+        append_field(out, "absolute_capacity", column.absolute.capacity);
+        append_field(out, "absolute_max_capacity", column.absolute.maximum);
+        out += '}';
+    }
+    out += '}';
+}
+
+ActionRecord make_action_record(const policy::Action& action, const Stamp& stamp) {
+    ActionRecord record{stamp, action, {}};
+    if (action.profile) record.outcome = {action.profile->id, action.profile->name, action.profile->cgroup, false, {}};
+    return record;
+}
+
+NodeSummary summarise(const policy::Load& load, const policy::Plan& plan, const policy::Node& node) {
+    return {.memory_used_bytes = load.memory[policy::node_gauge].used_bytes,
+            .memory_headroom_bytes = policy::headroom_bytes(load),
+            .cpu_used = std::min(1.0, load.cores_used / node.cores),
+            .cpu_streak = plan.cpu_streak,
+            .reclaim_memory_bytes = policy::reclaim_memory_bytes(load),
+            .reclaim_cpu = plan.reclaim_cpu,
+            .containers = load.containers};
+}
+
+void SnapshotWriter::append(std::string& out, const Stamp& stamp, const policy::Snapshot& snapshot,
+                            const policy::Settings& settings, const NodeSummary& summary,
+                            const std::vector<Standing>& standings) {
+    constexpr std::size_t usual_record_bytes = 1200;
+    out.reserve(out.size() + (snapshot.containers.size() + 1) * usual_record_bytes);
+    std::string stamp_fields;
+    append_fields(stamp_fields, stamp);
+
+    profiles_.resize(snapshot.containers.size());
+    for (std::size_t index = 0; index < snapshot.containers.size(); ++index) {
+        const policy::Container& container = snapshot.containers[index];
+        const std::string& profile_fields = profiles_.at(index, container.profile, [](const policy::Profile& profile) {
+            std::string fields;
+            append_fields(fields, profile);
+            return fields;
+        });
+        if (standings.empty()) {
+            append_record(out, "container", stamp_fields, profile_fields, container);
+        } else {
+            append_record(out, "container", stamp_fields, profile_fields, container, standings[index]);
+        }
+    }
+    for (const policy::Demand& demand : snapshot.demands) append_record(out, "demand", stamp_fields, demand);
+    for (const auto& queue : policy::queue_statistics(snapshot, settings))
+        append_record(out, "queue", stamp_fields, queue);
+    append_record(out, "node", stamp_fields, snapshot.node, summary);
+}
+
+}  // namespace cgwarden

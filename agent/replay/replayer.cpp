@@ -1,0 +1,202 @@
+#include "agent/replay/replayer.hpp"
+
+#include "agent/text/units.hpp"
+#include "cgroup/tree.hpp"
+#include "policy/decide.hpp"
+#include "policy/shares.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace cgwarden {
+namespace {
+
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+/// The runtime's start time replaces the first process's once the runtime has answered.
+constexpr std::int64_t start_time_slack_ms = 2'000;
+constexpr int instance_bits = 32;
+constexpr double most_bytes_in_snapshot = 0x1p58;
+
+/// A crash can cut one of the agent's own lines short. A person's typing mistake is another matter.
+bool is_cut_off_record(std::string_view line) {
+    return line.starts_with(R"({"type":")") && line.find(R"(Z","seq":)") != std::string_view::npos &&
+           !line.ends_with('}');
+}
+
+bool looks_like_record(std::string_view line) {
+    const auto has = [&](std::string_view word) { return line.find(word) != std::string_view::npos; };
+    return (line.starts_with('{') || line.starts_with("[{") || line.starts_with('"')) && has("type") &&
+           (has("container") || has("node") || has("demand"));
+}
+
+}  // namespace
+
+void Replayer::feed(std::string_view line, std::size_t number) try {
+    if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
+    if (line = trim(line); !line.empty()) take(line, number);
+} catch (const InputError& error) {
+    throw InputError(fmt::format("{}:{}: {}", source_name_, number, error.what()));
+}
+
+void Replayer::take(std::string_view line, std::size_t number) {
+    if (const char* problem = reader_.parse(line)) {
+        if (line.find("}\r{") != std::string_view::npos)
+            throw InputError("the lines end in a bare carriage return; save the file with LF or CRLF");
+        if (is_cut_off_record(line)) return cut_off_.add(number);
+        if (looks_like_record(line))
+            throw InputError(fmt::format("expected one whole JSON object on each line, in UTF-8: {}", problem));
+        return foreign_.add(number);
+    }
+    const std::string type = reader_.word("type").value_or("");
+    if (type == "container" || type == "demand") return take_member(type == "container");
+    if (type == "node") return take_node();
+    if (type == "start") return take_start();
+    if (type == "exit") {
+        known_.erase(reader_.text("id"));
+    } else if (type != "action" && type != "queue" && type != "message") {
+        if (reader_.has("memory_unreclaimable_bytes") || reader_.has("memory_capacity_bytes"))
+            reader_.reject("type", R"("container", "demand" or "node")");
+        foreign_.add(number);
+    }
+}
+
+void Replayer::take_start() {
+    if (reader_.get<Start>().format > record_format)
+        reader_.reject("format", fmt::format("{}; this log is from a later cgwarden", record_format));
+    // A reload writes a start record too, but goes on counting.
+    if (reader_.get<Stamp>().seq > 0) return;
+    discard_open_snapshot();
+    restarted_ = snapshots_ > 0;
+    last_seq_.reset();
+    last_monotonic_ms_.reset();
+    ++run_;
+    for (auto& [id, known] : known_) known.recorded_instance = 0;
+}
+
+void Replayer::discard_open_snapshot() {
+    for (const policy::Container& container : snapshot_.containers) {
+        if (const auto known = known_.find(container.profile->id); known != known_.end())
+            known->second.last_snapshot = snapshots_;
+    }
+    snapshot_.containers.clear();
+    snapshot_.demands.clear();
+    open_bytes_ = 0;
+}
+
+void Replayer::take_member(bool is_container) {
+    policy::Count seq;
+    reader_.read_field("seq", seq);
+    // A full disk can cost a snapshot its closing record.
+    if (seq && open_seq_ && seq != open_seq_) discard_open_snapshot();
+    open_seq_ = seq;
+    if (snapshot_.containers.size() + snapshot_.demands.size() >= cgroup::max_cgroups ||
+        open_bytes_ > most_bytes_in_snapshot) {
+        throw InputError(fmt::format("a snapshot holds at most {} containers and 256 PiB; is a node record missing?",
+                                     cgroup::max_cgroups));
+    }
+    if (!is_container) {
+        open_bytes_ += static_cast<double>(snapshot_.demands.emplace_back(read_demand(reader_)).total_bytes());
+        return;
+    }
+    const auto profile = std::make_shared<policy::Profile>();
+    policy::Container container = read_container(reader_, *profile);
+    reader_.read_field("labels", profile->labels);
+    saw_labels_ = saw_labels_ || !profile->labels.empty();
+    if (!config_.rules.empty()) choose_by_rules(config_.rules, *profile, LabelTrust::full).apply_to(*profile);
+    container.instance = identify(*profile, container.instance);
+    container.profile = profile;
+    open_bytes_ += static_cast<double>(policy::used_bytes(container) + policy::allocated_bytes(container));
+    snapshot_.containers.push_back(std::move(container));
+}
+
+policy::Instance Replayer::identify(const policy::Profile& profile, policy::Instance recorded_instance) {
+    Known& known = known_[profile.id];
+    if (known.last_snapshot > snapshots_)
+        reader_.reject("id", "each container once in a snapshot; is a node record missing?");
+    const auto started_ms = profile.started.unix_ms;
+    const bool restarted =
+        recorded_instance > 0 && known.recorded_instance > 0
+            ? recorded_instance != known.recorded_instance
+            : started_ms && known.started_unix_ms && *started_ms - *known.started_unix_ms > start_time_slack_ms;
+    if (known.instance == 0 || restarted) {
+        known.instance = recorded_instance > 0 ? (run_ << instance_bits) + recorded_instance : last_instance_ + 1;
+        last_instance_ = std::max(last_instance_, known.instance);
+    }
+    known = {known.instance, recorded_instance, started_ms, snapshots_ + 1};
+    return known.instance;
+}
+
+void Replayer::advance_clock(const Stamp& stamp, policy::Node& node) {
+    const auto monotonic = reader_.has("monotonic_ms") ? policy::Count(node.monotonic_ms) : std::nullopt;
+    const auto unix_time = *stamp.time.unix_ms;
+    const auto step_ms = monotonic && last_monotonic_ms_ ? *monotonic - *last_monotonic_ms_
+                                                         : unix_time - last_unix_ms_.value_or(unix_time);
+    node.monotonic_ms = clock_ms_ =
+        last_unix_ms_ ? clock_ms_ + std::max<std::int64_t>(0, step_ms) : monotonic.value_or(0);
+    last_monotonic_ms_ = monotonic;
+    last_unix_ms_ = unix_time;
+}
+
+void Replayer::take_node() {
+    Stamp stamp = reader_.get<Stamp>();
+    if (!stamp.time.unix_ms) reader_.reject("time", "a time such as \"2027-01-31T12:00:00Z\"");
+    if (!reader_.has("seq")) stamp.seq = snapshots_ + 1;
+    if (reader_.has("seq") && open_seq_ && open_seq_ != stamp.seq) discard_open_snapshot();
+    if (last_seq_ && stamp.seq > *last_seq_) missing_snapshots_ += stamp.seq - *last_seq_ - 1;
+    last_seq_ = stamp.seq;
+
+    policy::Node& node = snapshot_.node = {};
+    node.cores = node.vcores = 0;
+    reader_.read(node);
+    if (node.vcores == 0) node.vcores = node.cores;
+    apply_node_config(config_.node, node);
+    if (node.memory_capacity_bytes == 0) reader_.reject("memory_capacity_bytes", "a size above 0");
+    if (node.cores < 0.001 || node.vcores < 0.001) reader_.reject("cores", "a number above 0");
+    if (std::exchange(restarted_, false) && node.trigger == policy::Trigger::sample)
+        node.trigger = policy::Trigger::resume;
+    advance_clock(stamp, node);
+
+    policy::assign_shares(snapshot_, config_.policy.shares);
+    decided_(stamp, snapshot_, policy::decide(snapshot_, config_.policy, history_));
+
+    ++snapshots_;
+    std::erase_if(known_, [&](const auto& entry) { return entry.second.last_snapshot < snapshots_; });
+    snapshot_.containers.clear();
+    discard_open_snapshot();
+    open_seq_.reset();
+}
+
+std::vector<std::string> Replayer::finish() const {
+    if (snapshots_ == 0) {
+        throw InputError(
+            fmt::format("{}: no snapshot found; expected JSON lines in UTF-8, with a record of type \"node\" after "
+                        "each snapshot's containers",
+                        source_name_));
+    }
+    std::vector<std::string> notes;
+    if (missing_snapshots_ > 0) {
+        notes.push_back(
+            fmt::format("the log holds {} of {} snapshots, so it is too coarse for the CPU streak to be exact, and "
+                        "peaks between them are missed; "
+                        "record with [output] interval equal to interval",
+                        snapshots_, snapshots_ + missing_snapshots_));
+    }
+    if (foreign_.lines > 0)
+        notes.push_back(fmt::format("passed over {} line(s) that are not records, the first at line {}", foreign_.lines,
+                                    foreign_.first_line));
+    if (cut_off_.lines > 0)
+        notes.push_back(fmt::format("passed over {} record(s) that are cut off, the first at line {}", cut_off_.lines,
+                                    cut_off_.first_line));
+    if (const auto open = snapshot_.containers.size() + snapshot_.demands.size()) {
+        notes.push_back(
+            fmt::format("the last {} record(s) were not replayed: no node record closes their snapshot", open));
+    }
+    if (!saw_labels_ && std::ranges::any_of(config_.rules, [](const Rule& rule) { return !rule.labels.empty(); })) {
+        notes.emplace_back(
+            "records hold no labels, so rules on labels matched nothing; the recorded settings stood in for them");
+    }
+    return notes;
+}
+
+}  // namespace cgwarden

@@ -1,0 +1,20 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+find_package(Catch2 2 REQUIRED)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit_tests ${unit_sources})
+target_link_libraries(unit_tests PRIVATE agent_layer Catch2::Catch2)
+target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}" CATCH_CONFIG_FAST_COMPILE)
+# Optimising test code doubles its build time and gains nothing.
+target_compile_options(unit_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
+
+add_executable(planning_bench bench/planning.cpp)
+target_link_libraries(planning_bench PRIVATE policy_layer)
+
+# Static, so that it can be a container image by itself.
+add_executable(workload harness/workload.cpp)
+target_link_options(workload PRIVATE -static)
+
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/parsers.cpp)
+target_link_libraries(fuzzer PRIVATE agent_layer)
+target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)

@@ -1,0 +1,239 @@
+// What runs inside the test containers.
+//
+//   workload [--join CGROUP_PROCS]... [--ignore-term] MODE [ARGUMENT]...
+//
+// Each mode prints "ready" once it has reached its steady state.
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <ctime>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr std::int64_t mebibyte = 1 << 20;
+constexpr std::int64_t second_ns = 1'000'000'000;
+constexpr std::int64_t step_bytes = std::int64_t{128} * 1024;
+
+/// Shared with the benchmark through a file, so that it outlives a SIGKILL.
+struct RaceLog {
+    std::int64_t last_under_line_ns;
+    std::int64_t bytes_at_line;
+    std::int64_t last_alive_ns;
+    std::int64_t bytes_at_end;
+};
+volatile RaceLog* race_log = nullptr;
+
+void require(bool holds, const std::string& what) {
+    if (holds) return;
+    std::perror(what.c_str());
+    std::_Exit(1);
+}
+
+std::int64_t now_ns(clockid_t clock = CLOCK_MONOTONIC) {
+    timespec time{};
+    clock_gettime(clock, &time);
+    return time.tv_sec * second_ns + time.tv_nsec;
+}
+
+void sleep_until(std::int64_t ns) {
+    const timespec time{ns / second_ns, ns % second_ns};
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, nullptr);
+}
+
+void say_ready() { require(write(STDOUT_FILENO, "ready\n", 6) == 6, "stdout"); }
+
+[[noreturn]] void rest() {
+    say_ready();
+    while (true) pause();
+}
+
+char* reserve(std::int64_t bytes, int file = -1) {
+    if (file >= 0) require(ftruncate(file, bytes) == 0, "ftruncate");
+    const int flags = file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED;
+    void* memory = mmap(nullptr, static_cast<std::size_t>(bytes), PROT_READ | PROT_WRITE, flags, file, 0);
+    require(memory != MAP_FAILED, "mmap");
+    return static_cast<char*>(memory);
+}
+
+int create(const std::string& path) {
+    const int file = open(path.c_str(), O_RDWR | O_CREAT, 0600);
+    require(file >= 0, path);
+    return file;
+}
+
+void touch(volatile char* memory, std::int64_t bytes) {
+    for (std::int64_t offset = 0; offset < bytes; offset += 4096) memory[offset] = 1;
+}
+
+/// A rate of 0 is flat out.
+void fill(char* memory, std::int64_t bytes, std::int64_t mib_per_s, auto after_step) {
+    const auto start_ns = now_ns();
+    for (std::int64_t done = 0; done < bytes; done += step_bytes) {
+        touch(memory + done, step_bytes);
+        after_step(done + step_bytes);
+        if (mib_per_s > 0) sleep_until(start_ns + done / 1024 * second_ns / (mib_per_s * 1024));
+    }
+}
+
+/// hold MIB [MIB_PER_S [FILE]]: anonymous memory, or the pages of a file.
+void hold(const Words& words) {
+    const auto bytes = std::stoll(words.at(0)) * mebibyte;
+    fill(reserve(bytes, words.size() > 2 ? create(words[2]) : -1), bytes, words.size() > 1 ? std::stoll(words[1]) : 0,
+         [](std::int64_t) {});
+    rest();
+}
+
+/// cache MIB FILE: page cache, read often enough to count as active.
+void cache(const Words& words) {
+    const int file = create(words.at(1));
+    std::vector<char> block(mebibyte, 'x');
+    const auto blocks = std::stoll(words.at(0));
+    for (std::int64_t index = 0; index < blocks; ++index) require(write(file, block.data(), block.size()) > 0, "write");
+    fsync(file);
+    for (std::int64_t index = 0; index < 3 * blocks; ++index)
+        require(pread(file, block.data(), block.size(), index % blocks * mebibyte) > 0, "read");
+    rest();
+}
+
+/// spin [MIB]
+void spin(const Words& words) {
+    if (!words.empty()) touch(reserve(std::stoll(words[0]) * mebibyte), std::stoll(words[0]) * mebibyte);
+    say_ready();
+    while (now_ns() > 0) {
+    }
+}
+
+/// fidget KIB: uses CPU and changes its memory in every second, as cheaply as that can be done.
+void fidget(const Words& words) {
+    const auto bytes = std::stoll(words.at(0)) * 1024;
+    char* memory = reserve(bytes);
+    say_ready();
+    for (bool full = true;; full = !full) {
+        madvise(memory, static_cast<std::size_t>(bytes), full ? MADV_POPULATE_WRITE : MADV_DONTNEED);
+        sleep_until(now_ns() + second_ns * 9 / 10);
+    }
+}
+
+/// bomb MIB: forks without end. Give its cgroup a pids.max.
+void bomb(const Words& words) {
+    std::signal(SIGCHLD, SIG_IGN);
+    touch(reserve(std::stoll(words.at(0)) * mebibyte), std::stoll(words[0]) * mebibyte);
+    say_ready();
+    for (const pid_t first = getpid();; usleep(5000)) {
+        if (fork() > 0 && getpid() != first) std::_Exit(0);
+    }
+}
+
+std::int64_t host_available_bytes(int meminfo) {
+    std::array<char, 256> text{};
+    require(pread(meminfo, text.data(), text.size() - 1, 0) > 0, "meminfo");
+    return std::strtoll(std::strstr(text.data(), "MemAvailable:") + std::strlen("MemAvailable:"), nullptr, 10) * 1024;
+}
+
+/// race LOG MIB MIB_PER_S own|host: reads the line from stdin, in bytes of its own or of MemAvailable, then grows.
+void race(const Words& words) {
+    race_log = reinterpret_cast<RaceLog*>(reserve(sizeof(RaceLog), create(words.at(0))));
+    race_log->bytes_at_end = 0;
+    if (std::signal(SIGTERM, [](int) {
+            race_log->last_alive_ns = now_ns();
+            std::_Exit(0);
+        }) == SIG_IGN) {
+        std::signal(SIGTERM, SIG_IGN);
+    }
+    const auto bytes = std::stoll(words.at(1)) * mebibyte;
+    const int meminfo = words.at(3) == "host" ? open("/proc/meminfo", O_RDONLY) : -1;
+    say_ready();
+    std::array<char, 32> line{};
+    require(read(STDIN_FILENO, line.data(), line.size() - 1) > 0, "stdin");
+    const auto line_bytes = std::stoll(line.data());
+    bool crossed = false;
+    char* memory = reserve(bytes);
+    // Under emulation one huge page takes 10 ms to fault in, which would be the resolution of the measurement.
+    madvise(memory, static_cast<std::size_t>(bytes), MADV_NOHUGEPAGE);
+    fill(memory, bytes, std::stoll(words.at(2)), [&](std::int64_t done) {
+        const auto time_ns = now_ns();
+        crossed = crossed || (meminfo >= 0 ? host_available_bytes(meminfo) < line_bytes : done > line_bytes);
+        if (!crossed) race_log->last_under_line_ns = time_ns;
+        if (!crossed) race_log->bytes_at_line = done;
+        race_log->last_alive_ns = time_ns;
+        race_log->bytes_at_end = done;
+    });
+    rest();
+}
+
+/// serve COUNT: a request of 1 ms of CPU every 5 ms. Prints the 99th percentile of their latency, in microseconds.
+void serve(const Words& words) {
+    constexpr std::int64_t work_ns = 1'000'000;
+    say_ready();
+    require(std::getchar() != EOF, "stdin");
+    std::vector<std::int64_t> latencies_ns(std::stoul(words.at(0)));
+    for (auto& latency_ns : latencies_ns) {
+        const auto arrival_ns = now_ns() + 4 * work_ns;
+        sleep_until(arrival_ns);
+        for (const auto done_ns = now_ns(CLOCK_THREAD_CPUTIME_ID) + work_ns;
+             now_ns(CLOCK_THREAD_CPUTIME_ID) < done_ns;) {
+        }
+        latency_ns = now_ns() - arrival_ns;
+    }
+    std::sort(latencies_ns.begin(), latencies_ns.end());
+    std::printf("%ld\n", latencies_ns[latencies_ns.size() * 99 / 100] / 1000);
+}
+
+/// reread LIST: reads each file named in LIST once a second, through a held descriptor. The floor for any monitor.
+void reread(const Words& words) {
+    std::vector<int> files;
+    std::array<char, 8192> text{};
+    for (FILE* list = std::fopen(words.at(0).c_str(), "r"); std::fscanf(list, "%4095s", text.data()) == 1;) {
+        require(files.emplace_back(open(text.data(), O_RDONLY)) >= 0, text.data());
+    }
+    say_ready();
+    for (auto due_ns = now_ns();; sleep_until(due_ns += second_ns)) {
+        for (const int file : files) require(pread(file, text.data(), text.size(), 0) > 0, "read");
+    }
+}
+
+}  // namespace
+
+int main(int count, char** arguments) try {
+    Words words(arguments + 1, arguments + count);
+    // Process 1 of a container would otherwise not die of it.
+    std::signal(SIGTERM, [](int) { std::_Exit(128 + SIGTERM); });
+    for (; words.at(0).starts_with("--"); words.erase(words.begin())) {
+        if (words[0] == "--ignore-term") {
+            std::signal(SIGTERM, SIG_IGN);
+            continue;
+        }
+        words.erase(words.begin());
+        const int procs = open(words.at(0).c_str(), O_WRONLY);
+        require(write(procs, "0", 1) == 1 && close(procs) == 0, words[0]);
+    }
+    // What it allocated before joining stays charged elsewhere, and a real container owns some memory.
+    touch(reserve(step_bytes / 2), step_bytes / 2);
+    const std::string mode = words.at(0);
+    words.erase(words.begin());
+    if (mode == "sleep") rest();
+    if (mode == "exec") {
+        char** command = arguments + count - words.size();
+        require(execvp(command[0], command) == 0, words.at(0));
+    }
+    const std::map<std::string, void (*)(const Words&)> modes{{"hold", hold},     {"cache", cache},  {"spin", spin},
+                                                              {"fidget", fidget}, {"bomb", bomb},    {"race", race},
+                                                              {"serve", serve},   {"reread", reread}};
+    modes.at(mode)(words);
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "workload: bad usage (%s); the modes are described in its source\n", error.what());
+    return 2;
+}
