@@ -1,0 +1,34 @@
+import subprocess
+
+import pytest
+
+from tests.harness.fake_engine import FakeEngine
+from tests.harness.fake_host import FakeHost
+from tests.harness.lab import Lab
+
+
+@pytest.fixture
+def lab(tmp_path_factory):
+    # A short name, since a socket's path may have only 107 bytes.
+    with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab
+
+
+@pytest.fixture
+def host(tmp_path_factory):
+    return FakeHost(tmp_path_factory.mktemp("host"))
+
+
+@pytest.fixture
+def engine(tmp_path_factory):
+    with FakeEngine(tmp_path_factory.mktemp("engine") / "docker.sock") as engine:
+        yield engine
+
+
+@pytest.fixture
+def shared_memory(lab):
+    path = lab.directory / "tmpfs"
+    path.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "none", path], check=True)
+    yield path
+    subprocess.run(["umount", "--lazy", path], check=True)

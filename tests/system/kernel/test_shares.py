@@ -1,0 +1,104 @@
+"""Weights, on a real scheduler."""
+
+import os
+
+from pytest import approx
+
+from tests.harness.agent import select
+from tests.harness.cgroups import GIB, cores_used, until
+from tests.harness.lab import hash_of
+
+
+def test_8_16_and_32_gib_split_the_cpu_1_2_4(lab):
+    groups = [lab.container(f"{size}g", limit=size * GIB) for size in (8, 16, 32)]
+    for group in groups:
+        os.sched_setaffinity(group.start("spin").pid, {0})
+    lab.enforcer()
+    until(lambda: [group.weight for group in groups] == [200, 400, 800])
+    small, medium, large = cores_used(groups, 3)
+    print(f"split 1 : {medium / small:.2f} : {large / small:.2f}")
+    assert (medium / small, large / small) == approx((2, 4), rel=0.1)
+
+
+def test_pitfall_17_the_ratio_holds_at_both_extremes(lab):
+    groups = [lab.container(f"{size}g", "sleep", limit=size * GIB) for size in (512, 1024)]
+    groups.append(lab.container("tiny", "sleep", limit=GIB // 64))
+    lab.enforcer()
+    until(lambda: [group.weight for group in groups] == [5000, 10000, 1])
+    groups[1].remove()
+    until(lambda: groups[0].weight == 10000)
+
+
+def test_only_default_weights_are_taken_and_restore_gives_them_back(lab):
+    plain, chosen, forced = (lab.container(name, "sleep", limit=8 * GIB) for name in ("plain", "chosen", "forced"))
+    no_request, batch = lab.container("none", "sleep"), lab.container("batch", "sleep", limit=32 * GIB)
+    pod = lab.group(f"kubepods/pod1/{hash_of('pod')}", "sleep", limit=8 * GIB)
+    chosen.weight = forced.weight = 700
+    groups = (plain, chosen, forced, no_request, batch, pod)
+    agent = lab.enforcer(rules=[{"path": "apps/forced", "shares": True}])
+    agent.snapshot()
+    assert [group.weight for group in groups] == [200, 700, 200, 100, 1, 100]
+    assert "already running" in agent.command("restore", status=1).stderr
+
+    agent.stop()
+    plain.limit_memory(16 * GIB)
+    agent.start().snapshot()
+    assert plain.weight == 400, "a restarted agent knows its own weights"
+    batch.weight = 50
+    agent.snapshot()
+    agent.stop()
+    agent.command("restore")
+    assert [group.weight for group in groups] == [100, 700, 700, 100, 50, 100]
+
+
+def test_observe_says_each_weight_once_and_a_reload_switches_both_ways(lab):
+    group = lab.container("web", "sleep", limit=8 * GIB)
+    agent = lab.agent()
+    agent.snapshot(after=4)
+    assert [(one["cpu_weight_target"], one["applied"]) for one in select(agent.records(), "action")] == [(200, False)]
+    assert group.weight == 100
+    agent.reload(mode="enforce")
+    until(lambda: group.weight == 200)
+    agent.reload(mode="observe")
+    until(lambda: group.weight == 100)
+
+
+def test_pitfall_15_a_weight_that_is_reset_is_repaired(lab):
+    group = lab.container("web", "sleep", limit=8 * GIB)
+    lab.enforcer()
+    for _ in range(2):
+        until(lambda: group.weight == 200)
+        group.weight = 100
+
+
+def test_pitfall_16_the_weight_goes_on_the_scope_and_not_on_crun_s_child(lab):
+    scope = lab.group(f"machine.slice/libpod-{hash_of('web')}.scope")
+    child = lab.group(f"{scope.path}/container", "sleep", limit=8 * GIB)
+    lab.enforcer()
+    until(lambda: scope.weight == 200)
+    assert child.weight == 100
+
+
+def test_pitfall_18_an_idle_group_is_somebody_s_choice(lab):
+    idle, forced = (lab.container(name, "sleep", limit=8 * GIB) for name in ("idle", "forced"))
+    for group in (idle, forced):
+        group.write("cpu.idle", 1)
+    agent = lab.enforcer(rules=[{"path": "apps/forced", "shares": True}])
+    until(lambda: forced.weight == 200)
+    assert idle.read("cpu.idle") == "1"
+    agent.reload(mode="observe")
+    until(lambda: forced.read("cpu.idle") == "1")
+
+
+def test_cores_guaranteed_is_worked_up_through_the_parents(lab):
+    lab.group("top/rival", "sleep").weight = 300
+    lab.group("top/empty").weight = 5000
+    for name, weight in (("a", 100), ("b", 400)):
+        lab.group(f"top/pool/{name}", "sleep").weight = weight
+    lab.group("top/capped", "sleep").quota_cores = 0.01
+    containers = lab.agent(rules=[{"path": "top/pool/*"}, {"path": "top/capped"}]).containers()
+    # On v2 the tests themselves run in a sibling of "top".
+    top_cores = os.cpu_count() / (2 if os.path.exists("/sys/fs/cgroup/harness") else 1)
+    assert containers["a"]["cores_guaranteed"] == approx(top_cores / 5 / 5)
+    assert containers["b"]["cores_guaranteed"] == approx(top_cores / 5 * 4 / 5)
+    assert containers["capped"]["cores_guaranteed"] == 0.01

@@ -1,0 +1,135 @@
+"""A real, stand-alone kubelet over containerd, with static pods. One story, in order."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.harness.agent import parse_lines, select
+from tests.harness.cgroups import BUILD, MIB, Group, until
+from tests.harness.machine import configure, import_image, install_package, own_records, seen, sh, wait_for
+
+PODS = Path("/etc/kubernetes/pods")
+AGENT_IMAGE = "localhost/cgwarden:0.1.0"
+KUBELET = {
+    "apiVersion": "kubelet.config.k8s.io/v1beta1",
+    "kind": "KubeletConfiguration",
+    "staticPodPath": str(PODS),
+    "cgroupDriver": "systemd",
+    "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
+    "resolvConf": "",
+    "enableServer": False,
+    "healthzPort": 0,
+    "makeIPTablesUtilChains": False,
+    "authentication": {"webhook": {"enabled": False}},
+    "authorization": {"mode": "AlwaysAllow"},
+    "evictionHard": {"memory.available": "1Mi"},
+}
+CONTAINERD = """version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "localhost/pause:1"
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+options = { SystemdCgroup = true }
+"""
+
+
+def run_pod(name, spec):
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "namespace": "shop"},
+        "spec": {"hostNetwork": True, **spec},
+    }
+    (PODS / f"{name}.json").write_text(json.dumps(pod))
+
+
+def run_workload(name, workload, **resources):
+    container = {
+        "name": name,
+        "image": "localhost/workload:1",
+        "imagePullPolicy": "Never",
+        "command": ["/workload", *workload.split()],
+    }
+    run_pod(name, {"containers": [container | {"resources": resources}], "restartPolicy": "Never"})
+
+
+@pytest.fixture(scope="module", autouse=True)
+def node():
+    install_package()
+    configure(mode="enforce", output={"interval": "1s"})
+    Path("/etc/containerd/config.toml").write_text(CONTAINERD)
+    sh("systemctl start containerd")
+    import_image("podman")
+    import_image("podman", "localhost/pause:1", """-c 'ENTRYPOINT ["/workload", "sleep"]'""")
+    # With no network there is no base image to pull, so this holds the installed binary and its libraries.
+    libraries = " ".join(re.findall(r"/\S+", sh("ldd /usr/bin/cgwarden")))
+    sh(f"tar -ch /usr/bin/cgwarden /usr/lib/locale/C.utf8 {libraries} | podman import - {AGENT_IMAGE}")
+    for image in ("localhost/workload:1", "localhost/pause:1", AGENT_IMAGE):
+        sh(f"podman save -q {image} | ctr -n k8s.io images import -")
+    PODS.mkdir(parents=True)
+    Path("/etc/kubernetes/kubelet.json").write_text(json.dumps(KUBELET))
+    sh(f"systemd-run --unit kubelet {BUILD}/kubelet --config /etc/kubernetes/kubelet.json --hostname-override n1")
+
+
+def test_pods_appear_with_their_names_and_keep_kubelet_s_weights():
+    run_workload("database", "hold 500", limits={"cpu": "500m", "memory": "600Mi"})
+    run_workload("web", "sleep", requests={"cpu": "250m", "memory": "200Mi"})
+    run_workload("idle", "sleep")
+    until(
+        lambda: seen("database") and seen("web") and seen("idle"),
+        lambda: sh("journalctl -u kubelet -n 30"),
+        timeout_s=180,
+    )
+    for name, qos, kind in (
+        ("database", "Guaranteed", "guaranteed"),
+        ("web", "Burstable", "guaranteed"),
+        ("idle", "BestEffort", "opportunistic"),
+    ):
+        record = wait_for("container", name=name)
+        assert [record[key] for key in ("pod", "namespace", "qos", "class", "runtime")] == [
+            f"{name}-n1",
+            "shop",
+            qos,
+            kind,
+            "containerd",
+        ]
+    assert seen("database")["memory_request_bytes"] == 600 * MIB
+    assert seen("web")["memory_request_bytes"] == pytest.approx(200 * MIB, rel=0.02)
+    assert {one["name"] for one in select(own_records(), "container")} == {"database", "web", "idle"}, (
+        "no pause containers"
+    )
+    assert select(own_records(), "action") == []
+    assert Group(seen("database")["cgroup"][1:]).weight == 20, "runc's weight for 500m"
+
+
+def test_a_best_effort_hog_is_preempted():
+    run_workload("hog", "hold 2000 200")
+    assert wait_for("exit", name="hog")["ended_by"] == "agent"
+    assert seen("database") and seen("idle") and select(own_records(), "node")[-1]["oom_kills"] == 0
+
+
+def test_the_daemonset_s_pod_spec_works_as_a_static_pod():
+    sh("systemctl stop cgwarden")
+    config_map, daemon_set = json.loads((BUILD / "daemonset.json").read_text())
+    spec = daemon_set["spec"]["template"]["spec"]
+    # A static pod cannot use a ConfigMap, and this node has no pod network.
+    Path("/etc/pod-config").mkdir()
+    Path("/etc/pod-config/cgwarden.toml").write_text(config_map["data"]["cgwarden.toml"].replace("observe", "enforce"))
+    spec["volumes"][0] = {"name": "config", "hostPath": {"path": "/etc/pod-config"}}
+    run_pod("agent", spec)
+
+    def pod_records():
+        return parse_lines(
+            sh("cat /var/log/pods/shop_agent*/cgwarden/*.log | grep ' stdout F ' | cut -d' ' -f4-", check=False)
+        )
+
+    until(
+        lambda: select(pod_records(), "container", name="database", pod="database-n1"),
+        lambda: sh("journalctl -u kubelet -n 30; tail /var/log/pods/shop_agent*/*/*", check=False),
+    )
+    assert select(pod_records(), "container", name="cgwarden")[0]["holds_agent"]
+    run_workload("second-hog", "hold 2000 200")
+    until(lambda: select(pod_records(), "exit", name="second-hog", ended_by="agent"), lambda: pod_records()[-5:])
+    assert seen("database")
