@@ -5,12 +5,6 @@
 #include <cmath>
 
 namespace cgwarden {
-namespace {
-
-/// The kernel charges memory, and flushes its statistics, in batches of this much for each CPU.
-constexpr std::int64_t batch_bytes = policy::mebibyte / 4;
-
-}  // namespace
 
 bool Meter::stirred(cgroup::Reader& reader) {
     const auto before_ns = std::exchange(cpu_time_ns_, reader.read_cpu_time_ns());
@@ -20,14 +14,12 @@ bool Meter::stirred(cgroup::Reader& reader) {
 bool Meter::measure(cgroup::Reader& reader, const cgroup::Limits& limits, Request request, policy::Usage& usage) {
     // No CPU time at all means that its processes are not in this hierarchy, so it says nothing.
     const bool moving = stirred(reader) || cpu_time_ns_ == 0;
-    const auto now_ns = monotonic_ns();
-    if (moving) moved_ns_ = now_ns;
-    update_rate(now_ns, request, usage);
+    update_rate(monotonic_ns(), request, usage);
     // The kernel's statistics trail its CPU time, so they are read once more after the last move.
     const bool came_to_rest = !moving && was_moving_ && request.ends_interval;
     was_moving_ = moving || (was_moving_ && !request.ends_interval);
     // Memory cannot grow without CPU time. That it shrank, by reclaim, can wait for the slow refresh.
-    if (!moving && !came_to_rest && !request.everything && !request.refreshes) return false;
+    if (!moving && !came_to_rest && !request.everything) return false;
 
     request.everything = request.everything || came_to_rest || !request.ends_interval;
     update_memory(reader, limits, request, usage);
@@ -60,24 +52,16 @@ void Meter::update_rate(std::int64_t now_ns, Request request, policy::Usage& usa
 }
 
 bool Meter::stat_may_be_news(policy::Count usage_bytes, const cgroup::Limits& limits) const {
-    if (!usage_bytes || !usage_at_stat_bytes_ || std::abs(*usage_bytes - *usage_at_stat_bytes_) >= 2 * batch_bytes)
+    if (!usage_bytes || !usage_at_stat_bytes_ ||
+        std::abs(*usage_bytes - *usage_at_stat_bytes_) >= least_memory_move_bytes)
         return true;
     // At its limit, a container trades cache for anonymous memory with its usage standing still.
     return limits.memory_limit_bytes && *usage_bytes > *limits.memory_limit_bytes / 10 * 9;
 }
 
-bool Meter::stat_is_still_true(policy::Count usage_bytes) const {
-    // With no CPU used and the usage the same, only page cache can move: others may reorder it by reading it.
-    const auto cache_bytes = memory_.active_file_bytes.value_or(batch_bytes) + memory_.inactive_file_bytes.value_or(0);
-    return stat_read_ns_ - moved_ns_ >= statistics_flush_ms * 1'000'000 && usage_bytes == usage_at_stat_bytes_ &&
-           cache_bytes < batch_bytes;
-}
-
 void Meter::update_memory(cgroup::Reader& reader, const cgroup::Limits& limits, Request request, policy::Usage& usage) {
     usage.memory_usage_bytes = reader.read_memory_usage_bytes();
-    const bool is_due = request.refreshes && !stat_is_still_true(usage.memory_usage_bytes);
-    if (request.everything || is_due || request.distrusts_usage || stat_may_be_news(usage.memory_usage_bytes, limits)) {
-        stat_read_ns_ = monotonic_ns();
+    if (request.everything || request.distrusts_usage || stat_may_be_news(usage.memory_usage_bytes, limits)) {
         usage_at_stat_bytes_ = usage.memory_usage_bytes;
         memory_ = reader.read_memory_stat(usage.memory_usage_bytes, limits);
         usage.memory_swap_bytes = memory_.swap_bytes;

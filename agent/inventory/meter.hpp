@@ -10,12 +10,13 @@ namespace cgwarden {
 inline constexpr std::int64_t staleness_limit_ms = 10'000;
 /// Small changes show in memory.stat only after the kernel's next periodic flush.
 inline constexpr std::int64_t statistics_flush_ms = 2'100;
+/// The kernel charges memory, and flushes its statistics, in batches of half this much for each CPU.
+inline constexpr std::int64_t least_memory_move_bytes = policy::mebibyte / 2;
 
 class Meter {
 public:
     struct Request {
         bool everything = false;       ///< Also what seems not to have moved.
-        bool refreshes = false;        ///< Also what can move without using CPU.
         bool ends_interval = false;    ///< A sample, as opposed to a look in between.
         bool distrusts_usage = false;  ///< A steady usage is no proof that its parts are steady.
         bool with_swap = false;
@@ -35,13 +36,10 @@ public:
 private:
     void update_rate(std::int64_t now_ns, Request request, policy::Usage& usage);
     [[nodiscard]] bool stat_may_be_news(policy::Count usage_bytes, const cgroup::Limits& limits) const;
-    [[nodiscard]] bool stat_is_still_true(policy::Count usage_bytes) const;
     void update_memory(cgroup::Reader& reader, const cgroup::Limits& limits, Request request, policy::Usage& usage);
 
     policy::Count cpu_time_ns_;
     bool was_moving_ = false;
-    std::int64_t moved_ns_ = 0;
-    std::int64_t stat_read_ns_ = 0;
     policy::Count base_cpu_ns_;
     std::int64_t base_time_ns_ = 0;
     policy::Count sampled_shared_bytes_;

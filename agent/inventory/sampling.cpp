@@ -101,8 +101,7 @@ void Inventory::sample(Tracked& tracked) {
     } else if (audit && !tree_.sees_every_write()) {
         read_settings(tracked);
     }
-    measure(tracked,
-            {.everything = audit, .refreshes = refresh, .ends_interval = true, .distrusts_usage = distrusts_usage_});
+    measure(tracked, {.everything = refresh, .ends_interval = true, .distrusts_usage = distrusts_usage_});
     if (audit) check_presence(tracked);
     if (oom_kills_moved_) count_oom_kills(tracked);
 
@@ -137,7 +136,7 @@ void Inventory::measure(Tracked& tracked, Meter::Request request) {
 
     const auto moved_bytes = std::abs(policy::used_bytes(container) - before.memory_unreclaimable_bytes.value_or(0));
     if (moved_bytes == 0) return;
-    if (moved_bytes >= policy::mebibyte / 2) ++memory_moves_;
+    if (moved_bytes >= least_memory_move_bytes) ++memory_moves_;
     auto* mover = std::ranges::find(movers_, container.instance, &Mover::second);
     if (mover == movers_.end()) mover = std::ranges::min_element(movers_);
     if (moved_bytes > mover->first) *mover = {moved_bytes, container.instance};
@@ -177,7 +176,7 @@ std::vector<policy::Instance> Inventory::movers() const {
     std::sort(sorted.begin(), sorted.end());
     std::vector<policy::Instance> instances;
     for (const auto& [moved_bytes, instance] : sorted) {
-        if (moved_bytes >= policy::mebibyte / 2) instances.push_back(instance);
+        if (moved_bytes >= least_memory_move_bytes) instances.push_back(instance);
     }
     return instances;
 }

@@ -108,6 +108,14 @@ void cache(const Words& words) {
     rest();
 }
 
+/// lock FILE: pins pages that may be charged to another cgroup.
+void lock(const Words& words) {
+    const int file = create(words.at(0));
+    const auto bytes = lseek(file, 0, SEEK_END);
+    require(mlock(reserve(bytes, file), static_cast<std::size_t>(bytes)) == 0, "mlock");
+    rest();
+}
+
 /// spin [MIB]
 void spin(const Words& words) {
     if (!words.empty()) touch(reserve(std::stoll(words[0]) * mebibyte), std::stoll(words[0]) * mebibyte);
@@ -229,9 +237,9 @@ int main(int count, char** arguments) try {
         char** command = arguments + count - words.size();
         require(execvp(command[0], command) == 0, words.at(0));
     }
-    const std::map<std::string, void (*)(const Words&)> modes{{"hold", hold},     {"cache", cache},  {"spin", spin},
-                                                              {"fidget", fidget}, {"bomb", bomb},    {"race", race},
-                                                              {"serve", serve},   {"reread", reread}};
+    const std::map<std::string, void (*)(const Words&)> modes{{"hold", hold},     {"cache", cache},   {"spin", spin},
+                                                              {"fidget", fidget}, {"bomb", bomb},     {"race", race},
+                                                              {"serve", serve},   {"reread", reread}, {"lock", lock}};
     modes.at(mode)(words);
 } catch (const std::exception& error) {
     std::fprintf(stderr, "workload: bad usage (%s); the modes are described in its source\n", error.what());

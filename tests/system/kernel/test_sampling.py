@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 import time
 
 from pytest import approx
@@ -129,13 +130,25 @@ def test_a_changed_limit_is_noticed(lab):
     assert (record["memory_request_bytes"], record["cpu_weight"]) == (2 * GIB, 300)
 
 
-def test_memory_that_an_idle_container_loses_shows_by_the_next_refresh(lab, shared_memory):
-    lab.container("idle", "hold", 8, 0, shared_memory / "file")
-    agent = lab.agent()
-    # By now its statistics are known to be at rest.
-    assert agent.containers(after=15)["idle"]["memory_shared_bytes"] == approx(8 * MIB, abs=MIB)
-    os.truncate(shared_memory / "file", 0)
-    until(lambda: agent.containers(after=1)["idle"]["memory_shared_bytes"] < MIB)
+def test_what_others_do_to_an_idle_container_s_memory_shows_by_the_next_refresh(lab, shared_memory):
+    lab.container("sharer", "hold", 8, 0, shared_memory / "file")
+    with tempfile.NamedTemporaryFile(dir="/var/tmp") as cached:
+        fill = f"dd if=/dev/zero of={cached.name} bs=192k count=1 conv=fsync status=none"
+        lab.container("writer", "exec", "sh", "-c", f"{fill} && echo ready && exec sleep 1h")
+        agent = lab.agent()
+        # By now their statistics are at rest.
+        before = agent.containers(after=15)
+        assert before["sharer"]["memory_shared_bytes"] == approx(8 * MIB, abs=MIB)
+        os.truncate(shared_memory / "file", 0)
+        # Locking its page cache leaves the writer's usage as it was.
+        lab.group("locker", "lock", cached.name)
+
+        def now(name, field):
+            return agent.containers(after=1)[name][field]
+
+        until(lambda: now("sharer", "memory_shared_bytes") < MIB)
+        working_set = "memory_working_set_bytes"
+        until(lambda: now("writer", working_set) > before["writer"][working_set] + MIB / 32)
 
 
 def test_pitfall_30_an_oom_kill_is_reported_even_if_the_cgroup_goes_at_once(lab):
