@@ -22,15 +22,15 @@ void read_v2(const Fd& directory, Details& details) {
     parse_io_stat(read_at(directory, "io.stat"), details.devices);
 }
 
-void read_v1(const Address& group, Details& details) {
-    const auto cpu_text = read_at(group.open(Controller::cpuacct), "cpuacct.stat");
+void read_v1(Directories& group, Details& details) {
+    const auto cpu_text = read_at(group.of(Controller::cpuacct), "cpuacct.stat");
     const auto to_us = [](Count ticks) { return ticks ? *ticks * (1'000'000 / ::sysconf(_SC_CLK_TCK)) : Count{}; };
     details.cpu_user_us = to_us(parse_keyed(cpu_text, "user"));
     details.cpu_system_us = to_us(parse_keyed(cpu_text, "system"));
-    const Fd memory = group.open(Controller::memory);
+    const Fd& memory = group.of(Controller::memory);
     details.memory_peak_bytes = parse_limit(read_at(memory, "memory.max_usage_in_bytes"));
     details.swap_limit_bytes = parse_limit(read_at(memory, "memory.memsw.limit_in_bytes"));
-    const Fd io = group.open(Controller::blkio);
+    const Fd& io = group.of(Controller::blkio);
     parse_blkio(read_at(io, "blkio.throttle.io_service_bytes_recursive"), &DeviceIo::read_bytes,
                 &DeviceIo::written_bytes, details.devices);
     if (details.devices.empty()) return;
@@ -42,12 +42,13 @@ void read_v1(const Address& group, Details& details) {
 
 Details read_details(const Address& group, const std::string& proc_root) {
     Details details;
+    Directories directories(group);
     if (group.mounts->is_v2()) {
-        read_v2(group.open_in_tree(), details);
+        read_v2(directories.of(Controller::memory), details);
     } else {
-        read_v1(group, details);
+        read_v1(directories, details);
     }
-    const Fd pids_directory = group.open(Controller::pids);
+    const Fd& pids_directory = directories.of(Controller::pids);
     details.threads = parse_limit(read_at(pids_directory, "pids.current"));
     details.threads_limit = parse_limit(read_at(pids_directory, "pids.max"));
 

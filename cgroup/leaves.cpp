@@ -29,15 +29,12 @@ MemoryStat corrected_by_leaves(MemoryStat stat, std::int64_t usage_bytes, const 
     if (explains_usage(stat, usage_bytes)) return stat;
 
     MemoryStat sum = stat;
-    for (const auto size : memory_sizes) {
+    for (const auto size : MemoryStat::sizes()) {
         if (sum.*size) sum.*size = 0;
     }
     walk(directory, [&](const Fd& below) {
-        if (hands_memory_down(below, version)) return true;
-        const MemoryStat leaf = parse_memory_stat(read_at(below, "memory.stat"), version);
-        for (const auto size : memory_sizes) {
-            if (sum.*size) *(sum.*size) += (leaf.*size).value_or(0);
-        }
+        if (!hands_memory_down(below, version))
+            sum.add_sizes(parse_memory_stat(read_at(below, "memory.stat"), version));
         return true;
     });
     return gap_bytes(sum, usage_bytes) < gap_bytes(stat, usage_bytes) ? sum : stat;

@@ -10,6 +10,11 @@ namespace cgwarden::cgroup {
 
 enum class Version { v1 = 1, v2 = 2 };
 
+/// An unknown part is left out, and a sum that overflows is unknown.
+inline void add_to(Count& sum, Count more) {
+    if (sum && more && __builtin_add_overflow(*sum, *more, &*sum)) sum.reset();
+}
+
 struct MemoryStat {
     Count unreclaimable_bytes;
     Count shared_bytes;
@@ -23,13 +28,19 @@ struct MemoryStat {
     Count major_page_faults;
     /// How much of the usage these figures explain. v1 leaves its kernel memory out.
     Count explained_bytes;
-};
 
-/// The figures that add up over separate cgroups, and do not count events.
-inline constexpr std::array memory_sizes{&MemoryStat::unreclaimable_bytes, &MemoryStat::shared_bytes,
-                                         &MemoryStat::anon_bytes,          &MemoryStat::file_bytes,
-                                         &MemoryStat::mapped_file_bytes,   &MemoryStat::active_file_bytes,
-                                         &MemoryStat::inactive_file_bytes, &MemoryStat::explained_bytes};
+    /// The figures that add up over separate cgroups, and do not count events.
+    [[nodiscard]] static constexpr auto sizes() {
+        return std::array{&MemoryStat::unreclaimable_bytes, &MemoryStat::shared_bytes,
+                          &MemoryStat::anon_bytes,          &MemoryStat::file_bytes,
+                          &MemoryStat::mapped_file_bytes,   &MemoryStat::active_file_bytes,
+                          &MemoryStat::inactive_file_bytes, &MemoryStat::explained_bytes};
+    }
+
+    void add_sizes(const MemoryStat& other) {
+        for (const auto size : sizes()) add_to(this->*size, other.*size);
+    }
+};
 
 struct CpuStat {
     Count usage_us;  ///< These three are v2 only.

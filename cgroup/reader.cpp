@@ -13,10 +13,6 @@ namespace {
 
 Count tighter(Count one, Count other) { return one && other ? std::min(one, other) : std::max(one, other); }
 
-void add_to(Count& sum, Count more) {
-    if (sum && more && __builtin_add_overflow(*sum, *more, &*sum)) sum.reset();
-}
-
 Count to_ns(Count us) { return us && *us < std::numeric_limits<std::int64_t>::max() / 1000 ? *us * 1000 : Count{}; }
 
 Fd open_child(const Fd& directory) {
@@ -109,9 +105,7 @@ MemoryStat Reader::read_memory_stat(Count usage_bytes, const Limits& limits) {
     const Version version = address_.mounts->version;
     MemoryStat stat = parse_memory_stat(read_held(memory_stat_file_, Controller::memory, "memory.stat"), version);
     if (!twin_path_.empty()) {
-        const MemoryStat twin =
-            parse_memory_stat(read_path(twin_directory(Controller::memory) + "/memory.stat"), version);
-        for (const auto size : memory_sizes) add_to(stat.*size, twin.*size);
+        stat.add_sizes(parse_memory_stat(read_path(twin_directory(Controller::memory) + "/memory.stat"), version));
     } else if (limits.has_children && usage_bytes && !explains_usage(stat, *usage_bytes)) {
         return corrected_by_leaves(stat, *usage_bytes, directories()->of(Controller::memory), version);
     }

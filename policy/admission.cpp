@@ -128,7 +128,6 @@ private:
         Candidate candidate;
         std::optional<std::size_t> home;
     };
-    using BytesByUser = std::map<std::string_view, std::int64_t>;
 
     [[nodiscard]] const std::vector<Queue>& tree() const { return settings_.queues.all(); }
     [[nodiscard]] std::optional<std::size_t> leaf_of(const Demand& demand) const {
@@ -152,16 +151,10 @@ private:
         return *displaceable_;
     }
 
-    /// Those who only wait are there too, with nothing.
     BytesByUser& held_bytes_in(std::size_t leaf) {
         const auto [entry, is_new] = held_bytes_.try_emplace(leaf);
-        BytesByUser& held = entry->second;
-        if (!is_new) return held;
-        for (const Container* container : usages_.queues[leaf].containers)
-            held[container->profile->user] += allocated_bytes(*container);
-        for (const Demand* demand : usages_.queues[leaf].demands)
-            held[demand->user] += demand->granted ? demand->total_bytes() : 0;
-        return held;
+        if (is_new) entry->second = held_by_users(usages_.queues[leaf]);
+        return entry->second;
     }
 
     const Snapshot& snapshot_;

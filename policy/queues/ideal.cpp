@@ -8,24 +8,13 @@ namespace {
 /// The demand that may take room from other queues, up to what each user may hold.
 std::int64_t servable_bytes(const Queue& queue, const QueueUsage& usage) {
     if (usage.pending_bytes == 0) return 0;
-    struct User {
-        std::int64_t held_bytes = 0;
-        std::int64_t pending_bytes = 0;
-    };
-    std::map<std::string_view, User> users;
-    for (const Container* container : usage.containers)
-        users[container->profile->user].held_bytes += allocated_bytes(*container);
+    BytesByUser pending;
     for (const Demand* demand : usage.demands) {
-        if (demand->granted) {
-            users[demand->user].held_bytes += demand->total_bytes();
-        } else if (demand->takes_from_queues) {
-            users[demand->user].pending_bytes += demand->total_bytes();
-        }
+        if (!demand->granted && demand->takes_from_queues) pending[demand->user] += demand->total_bytes();
     }
     std::int64_t bytes = 0;
-    for (const auto& [name, user] : users) {
-        bytes += std::clamp<std::int64_t>(user_ceiling_bytes(queue, usage) - user.held_bytes, 0, user.pending_bytes);
-    }
+    for (const auto& [user, held_bytes] : held_by_users(usage))
+        bytes += std::clamp<std::int64_t>(user_ceiling_bytes(queue, usage) - held_bytes, 0, pending[user]);
     return bytes;
 }
 

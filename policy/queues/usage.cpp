@@ -93,6 +93,13 @@ std::vector<QueueStatistics> queue_statistics(const Snapshot& snapshot, const Se
     return all;
 }
 
+BytesByUser held_by_users(const QueueUsage& usage) {
+    BytesByUser held;
+    for (const Container* container : usage.containers) held[container->profile->user] += allocated_bytes(*container);
+    for (const Demand* demand : usage.demands) held[demand->user] += demand->granted ? demand->total_bytes() : 0;
+    return held;
+}
+
 std::int64_t user_ceiling_bytes(const Queue& queue, const QueueUsage& usage) {
     if (!queue.user_limit_factor || usage.guarantee_bytes == 0) return usage.maximum_bytes;
     return portion_bytes(usage.guarantee_bytes, *queue.user_limit_factor);

@@ -49,6 +49,11 @@ struct QueueStatistics {
 
 [[nodiscard]] std::vector<QueueStatistics> queue_statistics(const Snapshot& snapshot, const Settings& settings);
 
+using BytesByUser = std::map<std::string_view, std::int64_t>;
+
+/// Requests and leases. Those who only wait are there too, with nothing.
+[[nodiscard]] BytesByUser held_by_users(const QueueUsage& usage);
+
 /// What one user may hold in the queue however idle it is.
 [[nodiscard]] std::int64_t user_ceiling_bytes(const Queue& queue, const QueueUsage& usage);
 

@@ -1,7 +1,9 @@
 """A set of throw-away containers and agents, removed together."""
 
+import contextlib
 import hashlib
 import signal
+import subprocess
 
 from tests.harness.agent import Agent, merged
 from tests.harness.cgroups import IN_GUEST, Group, require_private_machine
@@ -13,6 +15,17 @@ RULES = [{"path": "apps/batch*", "class": "opportunistic"}, {"path": "apps/*"}]
 
 def hash_of(name):
     return hashlib.sha256(name.encode()).hexdigest()
+
+
+@contextlib.contextmanager
+def memory_disk(path, size):
+    require_private_machine()
+    path.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "none", path], check=True)
+    try:
+        yield path
+    finally:
+        subprocess.run(["umount", "--lazy", path], check=True)
 
 
 class Lab:

@@ -1,10 +1,8 @@
-import subprocess
-
 import pytest
 
 from tests.harness.fake_engine import FakeEngine
 from tests.harness.fake_host import FakeHost
-from tests.harness.lab import Lab
+from tests.harness.lab import Lab, memory_disk
 
 
 @pytest.fixture
@@ -27,8 +25,5 @@ def engine(tmp_path_factory):
 
 @pytest.fixture
 def shared_memory(lab):
-    path = lab.directory / "tmpfs"
-    path.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "none", path], check=True)
-    yield path
-    subprocess.run(["umount", "--lazy", path], check=True)
+    with memory_disk(lab.directory / "tmpfs", "1g") as path:
+        yield path

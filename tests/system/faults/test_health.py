@@ -16,7 +16,7 @@ import pytest
 from tests.harness.agent import BINARY, open_descriptors, parse_lines, select
 from tests.harness.cgroups import GIB, MIB, Group, until
 from tests.harness.inotify import overflow_the_queue, under_limit
-from tests.harness.lab import hash_of
+from tests.harness.lab import hash_of, memory_disk
 
 
 def crowd(lab, count):
@@ -29,16 +29,6 @@ def end_a_hog(lab):
 
 def node_now(agent):
     return select(parse_lines(agent.command("status", "--json").stdout), "node")[0]
-
-
-@contextlib.contextmanager
-def small_disk(path, size):
-    path.mkdir(parents=True, exist_ok=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "none", path], check=True)
-    try:
-        yield path
-    finally:
-        subprocess.run(["umount", "--lazy", path], check=True)
 
 
 def fill(path):
@@ -80,7 +70,7 @@ def test_pitfall_38_a_closed_stdout_is_survived(lab):
 
 def test_a_full_disk_tears_no_line_and_keeps_the_actions(lab):
     crowd(lab, 5)
-    with small_disk(lab.directory / "disk", "8m") as disk:
+    with memory_disk(lab.directory / "disk", "8m") as disk:
         agent = lab.enforcer(200, interval="50ms", output={"file": disk / "log"})
         fill(disk / "ballast")
         until(lambda: node_now(agent)["dropped_records"] > 0)
@@ -248,7 +238,7 @@ def test_a_plain_user_monitors_and_is_told_what_is_out_of_reach(lab):
 def test_with_an_unwritable_ledger_nothing_reversible_is_done_but_memory_is_defended(lab):
     web = lab.container("web", "sleep", limit=8 * GIB)
     agent = lab.prepare_agent(mode="enforce", interval="50ms", node={"memory": "200M"})
-    with small_disk(agent.state_dir, "64k") as disk:
+    with memory_disk(agent.state_dir, "64k") as disk:
         fill(disk / "ballast")
         agent.start()
         assert "ledger" in agent.wait_for("action", action="set_weight", applied=False)["error"]
