@@ -56,6 +56,7 @@ constexpr std::array patterns{
     Pattern{Runtime::nspawn, "*/machine.slice", "machine-", Capture::name, ".scope"},
     Pattern{Runtime::nomad, "*/nomad.slice", "", Capture::name, ".scope"},
     Pattern{Runtime::nomad, "*/nomad.slice/*.slice", "", Capture::name, ".scope"},
+    Pattern{Runtime::nomad, "/nomad", "", Capture::name},
     Pattern{Runtime::slurm, "*slurmstepd.scope", "system", Capture::helper},
     Pattern{Runtime::slurm, "*slurmstepd.scope", "job_", Capture::whole},
     Pattern{Runtime::slurm, "*slurmstepd.scope", "s", Capture::whole},

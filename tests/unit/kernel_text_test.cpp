@@ -27,6 +27,7 @@ TEST_CASE("containers are recognised by their paths") {
         {"/machine.slice/machine-box.scope", "nspawn", "box"},
         {"/nomad.slice/share.slice/1f.web.scope", "nomad", "1f.web"},
         {"/nomad.slice/1f.web.scope", "nomad", "1f.web"},
+        {"/nomad/1f.web", "nomad", "1f.web"},
         {"/system.slice/n1_slurmstepd.scope/job_7", "slurm", "job_7"},
         {"/system.slice/slurmstepd.scope/s5K1KKYAYG5D00", "slurm", "s5K1KKYAYG5D00"},
         {"/slurm_n1/uid_1000/job_7", "slurm", "job_7"},
