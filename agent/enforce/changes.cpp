@@ -89,7 +89,8 @@ void Changes::write(const cgroup::Address& group, Knob knob, std::int64_t value,
         if (!group.open_in_tree() && !outlives_cgroup(group.path)) return {};
         const auto refusal = systemd_.set(*property);
         if (refusal.empty() || !group.open_in_tree()) return {};
-        return {refusal, write_directly()};
+        // Nomad's scopes, and a container whose name ends like a unit's, only look like systemd's.
+        return {refusal == Systemd::no_such_unit ? "" : refusal, write_directly()};
     };
     const auto conclude = [=, this](const std::pair<std::string, std::string>& outcome) {
         if (!outcome.first.empty())

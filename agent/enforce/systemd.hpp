@@ -11,6 +11,8 @@ namespace cgwarden {
 
 class Systemd {
 public:
+    static constexpr std::string_view no_such_unit = "org.freedesktop.systemd1.NoSuchUnit";
+
     /// Whether it is this host's init, and the tree is the one that it manages.
     [[nodiscard]] static bool manages(const cgroup::Mounts& mounts);
 
