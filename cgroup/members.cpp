@@ -2,6 +2,7 @@
 
 #include "cgroup/knobs.hpp"
 
+#include <fmt/core.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -49,7 +50,14 @@ std::vector<Fd> pin(std::span<const pid_t> pids, std::error_code& failure) {
     return pinned;
 }
 
-Signalled signal_all(const Fd& directory, std::initializer_list<int> signals) {
+/// Slurm keeps this in the job's cgroup. Without it nobody reports the job's end, and its allocation stays taken.
+bool is_slurm_step_daemon(pid_t pid) {
+    // Any job can give itself the name, but not the user.
+    const auto status = read_path(fmt::format("/proc/{}/status", pid)).value_or("");
+    return status.starts_with("Name:\tslurmstepd\n") && status.find("\nUid:\t0\t") != std::string_view::npos;
+}
+
+Signalled signal_all(const Fd& directory, Runtime runtime, std::initializer_list<int> signals) {
     auto pids = list_below(directory);
     if (!pids) return {last_error(), {}};
     if (std::ranges::binary_search(*pids, ::getpid()))
@@ -62,6 +70,7 @@ Signalled signal_all(const Fd& directory, std::initializer_list<int> signals) {
         if (!members) return {last_error(), std::move(*pids)};
         for (std::size_t index = 0; index < pinned.size(); ++index) {
             if (!pinned[index] || !std::ranges::binary_search(*members, rest[index])) continue;
+            if (runtime == Runtime::slurm && is_slurm_step_daemon(rest[index])) continue;
             for (const int signal : signals) {
                 if (::syscall(SYS_pidfd_send_signal, pinned[index].get(), signal, nullptr, 0) != 0 &&
                     unless_gone(last_error()))
@@ -73,15 +82,16 @@ Signalled signal_all(const Fd& directory, std::initializer_list<int> signals) {
     return {failure, std::move(*pids)};
 }
 
-/// For kernels with no cgroup.kill: frozen processes cannot fork.
-Signalled kill_under_freeze(const Address& group, const Fd& directory, const std::function<void(bool)>& freezing) {
+/// Where cgroup.kill is missing, or would take too much: frozen processes cannot fork.
+Signalled kill_under_freeze(const Address& group, const Fd& directory, Runtime runtime,
+                            const std::function<void(bool)>& freezing) {
     freezing(true);
     write_knob(group, Knob::freeze, 1);
-    Signalled outcome = signal_all(directory, {SIGKILL});
+    Signalled outcome = signal_all(directory, runtime, {SIGKILL});
     // A fork under way at the freeze may finish after the listing, so go on until nobody new shows up.
     for (int pass = 0; pass < 16 && !std::ranges::includes(outcome.pids, list_below(directory).value_or(outcome.pids));
          ++pass) {
-        outcome = signal_all(directory, {SIGKILL});
+        outcome = signal_all(directory, runtime, {SIGKILL});
     }
     // On v1 a frozen process ignores even SIGKILL, and a child group may have been frozen on its own.
     if (const Fd freezer = group.open(Controller::freezer)) {
@@ -118,19 +128,20 @@ std::optional<bool> is_populated(const Fd& directory, Version version) {
     return populated;
 }
 
-Signalled terminate_members(const Address& group) {
+Signalled terminate_members(const Address& group, Runtime runtime) {
     const Fd directory = group.open_in_tree();
-    return directory ? signal_all(directory, {SIGTERM, SIGCONT}) : Signalled{unless_gone(last_error()), {}};
+    return directory ? signal_all(directory, runtime, {SIGTERM, SIGCONT}) : Signalled{unless_gone(last_error()), {}};
 }
 
-Signalled kill_members(const Address& group, const std::function<void(bool)>& freezing) {
+Signalled kill_members(const Address& group, Runtime runtime, const std::function<void(bool)>& freezing) {
     const Fd directory = group.open_in_tree();
     if (!directory) return {unless_gone(last_error()), {}};
     auto pids = list_below(directory).value_or(std::vector<pid_t>{});
     if (std::ranges::binary_search(pids, ::getpid()))
         return {std::make_error_code(std::errc::resource_deadlock_would_occur), {}};
-    if (group.mounts->is_v2() && !write_at(directory, "cgroup.kill", "1")) return {{}, std::move(pids)};
-    return kill_under_freeze(group, directory, freezing);
+    if (group.mounts->is_v2() && runtime != Runtime::slurm && !write_at(directory, "cgroup.kill", "1"))
+        return {{}, std::move(pids)};
+    return kill_under_freeze(group, directory, runtime, freezing);
 }
 
 }  // namespace cgwarden::cgroup

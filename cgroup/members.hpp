@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cgroup/mounts.hpp"
+#include "cgroup/patterns.hpp"
 
 namespace cgwarden::cgroup {
 
@@ -16,10 +17,11 @@ struct Signalled {
     std::vector<pid_t> pids;
 };
 
-/// SIGTERM, and SIGCONT so that stopped processes hear it. Never reaches a recycled pid or this process.
-[[nodiscard]] Signalled terminate_members(const Address& group);
+/// SIGTERM, and SIGCONT so that stopped processes hear it. Never reaches a recycled pid, this process, or Slurm's step
+/// daemon.
+[[nodiscard]] Signalled terminate_members(const Address& group, Runtime runtime);
 
-/// SIGKILL for all, however fast they fork. Where that takes a freeze, `freezing` is told before and after.
-[[nodiscard]] Signalled kill_members(const Address& group, const std::function<void(bool)>& freezing);
+/// SIGKILL for the same, however fast they fork. Where that takes a freeze, `freezing` is told before and after.
+[[nodiscard]] Signalled kill_members(const Address& group, Runtime runtime, const std::function<void(bool)>& freezing);
 
 }  // namespace cgwarden::cgroup

@@ -38,6 +38,7 @@ public:
     ~Reader() { close_files(); }
 
     [[nodiscard]] const Address& address() const { return address_; }
+    [[nodiscard]] Runtime runtime() const { return runtime_; }
     /// The group itself and, for a Garden container, the "bad" group that its processes are moved to.
     [[nodiscard]] std::vector<Address> homes() const;
 

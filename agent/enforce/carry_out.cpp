@@ -19,12 +19,12 @@ void adjust_one(const policy::Action& action, const cgroup::Address& home, Chang
 
 }  // namespace
 
-cgroup::Signalled send_signal(Verb verb, const std::vector<cgroup::Address>& homes, Changes& changes) {
+cgroup::Signalled send_signal(Verb verb, const cgroup::Reader& container, Changes& changes) {
     cgroup::Signalled all;
-    for (const cgroup::Address& home : homes) {
-        const auto one = verb == Verb::terminate
-                             ? cgroup::terminate_members(home)
-                             : cgroup::kill_members(home, [&](bool begins) { changes.note_freeze(home, begins); });
+    for (const cgroup::Address& home : container.homes()) {
+        const auto note_freeze = [&](bool begins) { changes.note_freeze(home, begins); };
+        const auto one = verb == Verb::terminate ? cgroup::terminate_members(home, container.runtime())
+                                                 : cgroup::kill_members(home, container.runtime(), note_freeze);
         if (one.error) all.error = one.error;
         all.pids.insert(all.pids.end(), one.pids.begin(), one.pids.end());
     }

@@ -3,13 +3,13 @@
 
 #include "agent/enforce/changes.hpp"
 #include "cgroup/members.hpp"
+#include "cgroup/reader.hpp"
 #include "policy/plan.hpp"
 
 namespace cgwarden {
 
 /// Sends the signal of a `terminate` or a `kill`, and does nothing else first.
-[[nodiscard]] cgroup::Signalled send_signal(policy::Verb verb, const std::vector<cgroup::Address>& homes,
-                                            Changes& changes);
+[[nodiscard]] cgroup::Signalled send_signal(policy::Verb verb, const cgroup::Reader& container, Changes& changes);
 
 /// Undoes the agent's weight, throttle and freeze: for a container that has gone, or needs CPU to die.
 void lift_all(const std::vector<cgroup::Address>& homes, Changes& changes);

@@ -200,7 +200,7 @@ std::vector<ActionRecord> Warden::send_signals() {
     for (const policy::Action& action : plan_.actions) {
         cgroup::Signalled signalled;
         const bool signals = enforces() && sends_signal(action.verb);
-        if (signals) signalled = send_signal(action.verb, inventory_.find(action.instance)->reader.homes(), *changes_);
+        if (signals) signalled = send_signal(action.verb, inventory_.find(action.instance)->reader, *changes_);
         Outcome& outcome = records.emplace_back(make_action_record(action, stamp())).outcome;
         if (!signals) continue;
         inventory_.note_signalled(action.instance, signalled.pids);

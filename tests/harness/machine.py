@@ -8,6 +8,8 @@ from tests.harness.agent import parse_lines, select, to_toml
 from tests.harness.cgroups import BUILD, IN_GUEST, ROOT, V2, WORKLOAD, Group, until
 
 CONFIG = Path("/etc/cgwarden/cgwarden.toml")
+# A spinner at the lowest weight can starve behind a daemon-reload, and that lull must not lift its throttle.
+SCARCE_CPU = {"mode": "enforce", "node": {"cores": 0.5}, "admission": {"cpu_threshold": 0.001}}
 
 
 def sh(command, check=True):

@@ -1,8 +1,11 @@
 """Preemption for memory. Containers named batch* are opportunistic."""
 
 import os
+import shutil
 import signal
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
@@ -141,6 +144,23 @@ def test_the_whole_cgroup_ends(lab, kind):
     assert agent.wait_for("exit", name="batch")["ended_by"] == "agent"
     assert group.pids() == []
     assert not group.frozen or kind == "frozen"
+
+
+def test_slurm_s_step_daemon_is_left_to_report_the_end(lab):
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as directory:
+        os.chmod(directory, 0o755)
+        program = shutil.copy(shutil.which("sleep"), f"{directory}/slurmstepd")
+        job = lab.group("slurm/uid_1000/job_7")
+        step = lab.group(f"{job.path}/step_batch")
+        daemon = step.start("exec", program, "1h", wait=False)
+        as_user = ("exec", "setpriv", "--reuid=1000", "env", "--ignore-signal=TERM")
+        impostor = step.start(*as_user, program, "1h", wait=False)
+        until(lambda: all(Path(f"/proc/{one.pid}/comm").read_text() == "slurmstepd\n" for one in (daemon, impostor)))
+    task = step.start("--ignore-term", "hold", 40)
+    lab.enforcer(30, rules=[{"name": "job_7", "class": "opportunistic"}], preemption={"grace": "100ms"})
+    assert [one.wait(PATIENCE_S) for one in (task, impostor)] == [-signal.SIGKILL] * 2
+    until(lambda: not job.frozen)
+    assert job.pids() == [daemon.pid]
 
 
 def test_a_victim_that_comes_straight_back_costs_nobody_else(lab):

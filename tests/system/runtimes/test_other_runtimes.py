@@ -9,20 +9,22 @@ import pytest
 
 from tests.harness.agent import parse_lines, select
 from tests.harness.cgroups import BUILD, GIB, MIB, V2, WORKLOAD, Group, until
-from tests.harness.machine import configure, import_image, install_package, own_records, sh, wait_for
+from tests.harness.machine import SCARCE_CPU, configure, import_image, install_package, own_records, sh, wait_for
 
 SLURM = """
 ClusterName=lab
 SlurmctldHost={host}(127.0.0.1)
 SlurmUser=root
+SlurmdLogFile=/tmp/slurmd.log
 StateSaveLocation=/var/lib/slurm/slurmctld
 SlurmdSpoolDir=/var/lib/slurm/slurmd
 ProctrackType=proctrack/cgroup
 TaskPlugin=task/cgroup
+JobAcctGatherType=jobacct_gather/cgroup
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
 SlurmdParameters=config_overrides
-NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=32768
+NodeName={host} NodeAddr=127.0.0.1 CPUs=8 RealMemory=32768
 PartitionName=all Nodes=ALL Default=YES
 """
 # Without its probes for clouds and its update check, Nomad talks to nobody.
@@ -54,7 +56,8 @@ def root_for(name):
     return root
 
 
-# Each sets its runtime up, and returns a way to start a workload with 8 GiB, which returns the container's name.
+# Each sets its runtime up and returns two things: a function that starts a workload with 8 GiB and returns the
+# container's name, and a command that lists what the runtime believes to be running.
 
 
 def lxc():
@@ -69,7 +72,7 @@ def lxc():
         sh(f"lxc-start -n {name} -f /dev/null {' '.join(f'-s lxc.{one}' for one in settings)} -- /workload {workload}")
         return name
 
-    return start
+    return start, "lxc-ls --running"
 
 
 def nspawn_unit():
@@ -82,7 +85,7 @@ def nspawn_unit():
         sh(f"systemctl set-property systemd-nspawn@{name} MemoryMax=8G && machinectl start {name}")
         return name
 
-    return start
+    return start, "machinectl list"
 
 
 def nspawn_by_hand():
@@ -91,7 +94,7 @@ def nspawn_by_hand():
         sh(f"systemd-nspawn -D {root} --console=passive --property=MemoryMax=8G /workload {workload} >/dev/null 2>&1 &")
         return name
 
-    return start
+    return start, "machinectl list"
 
 
 def slurm():
@@ -101,10 +104,12 @@ def slurm():
     Path("/etc/slurm/slurm.conf").write_text(SLURM.format(host=host))
     Path("/etc/slurm/cgroup.conf").write_text("ConstrainRAMSpace=yes\nMaxRAMPercent=1000\n")
     sh("systemctl start munge && systemctl start slurmctld slurmd")
-    until(lambda: sh("sinfo -h -o %t", check=False) == "idle", lambda: sh("journalctl -n 30"))
-    return lambda name, workload: (
-        "job_" + sh(f"sbatch --parsable -J {name} --mem=8G -o /dev/null --wrap 'exec {WORKLOAD} {workload}'")
-    )
+    until(lambda: sh("sinfo -h -o %t", check=False) == "idle", lambda: sh("tail /tmp/slurmd.log"))
+
+    def start(name, workload):
+        return "job_" + sh(f"sbatch --parsable -J {name} --mem=8G -o /dev/null --wrap 'exec {WORKLOAD} {workload}'")
+
+    return start, "squeue"
 
 
 def nomad():
@@ -126,7 +131,7 @@ def nomad():
         sh(f"{BUILD}/nomad job run -json /tmp/job.json")
         return sh(f"{BUILD}/nomad job allocs -t '{{{{range .}}}}{{{{.ID}}}}{{{{end}}}}' {name}") + f".{name}"
 
-    return start
+    return start, f"{BUILD}/nomad job status | grep running"
 
 
 def podman_5():
@@ -135,11 +140,12 @@ def podman_5():
     import_image(podman)
 
     def start(name, workload):
+        name = f"podman-{name}"
         sh(f"{podman} run -d --network none --name {name} -m 8g localhost/workload:1 /workload {workload}")
         assert sh(f"{podman} info -f '{{{{.Host.DatabaseBackend}}}}'") == "sqlite"
         return name
 
-    return start
+    return start, f"{podman} ps"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -154,17 +160,18 @@ def containers():
 @pytest.mark.parametrize(
     ("set_up", "runtime"),
     [
+        # First, since nspawn leaves a v1 hierarchy mounted, beside which slurmd will not use v2.
+        (slurm, "slurm"),
         (lxc, "lxc"),
         (nspawn_unit, "nspawn"),
         (nspawn_by_hand, "nspawn"),
-        (slurm, "slurm"),
         (nomad, "nomad"),
         (podman_5, "podman"),
     ],
 )
-def test_a_service_is_named_and_weighted_and_outlives_a_hog(set_up, runtime):
+def test_a_service_is_weighted_a_spinner_throttled_and_a_hog_ended(set_up, runtime):
     configure(mode="enforce")
-    start = set_up()
+    start, list_running = set_up()
     earlier = {one["cgroup"] for one in containers()}
     name = start("service", "hold 60")
     record = until(
@@ -187,11 +194,20 @@ def test_a_service_is_named_and_weighted_and_outlives_a_hog(set_up, runtime):
         sh("systemctl daemon-reload")
         assert service.weight == 200
 
-    configure(
-        mode="enforce", containers=[{"name": name, "class": "guaranteed"}, {"name": "*", "class": "opportunistic"}]
-    )
-    hog = start("hog", "hold 2000 300")
+    rules = [{"name": name, "class": "guaranteed"}, {"name": "*", "class": "opportunistic"}]
+    configure(**SCARCE_CPU, containers=rules)
+    spinner = Group(wait_for("action", action="throttle", name=start("spinner", "spin"), applied=True)["cgroup"][1:])
+    sh("systemctl daemon-reload")
+    assert spinner.quota_cores < 0.5
+    configure(mode="enforce", containers=rules)
+    until(lambda: spinner.quota_cores is None)
+    spinner.end()
+
+    hog = start("hog", "--ignore-term hold 2000 200")
     assert wait_for("exit", name=hog, runtime=runtime)["ended_by"] == "agent"
+    until(lambda: "hog" not in sh(list_running), lambda: sh(list_running))
+    assert "service" in sh(list_running)
     assert service.pids() and "oom_kill 0" in sh("cat /proc/vmstat")
     assert [one for one in select(own_records(), "action") if one["error"]] == []
+    assert [one for one in select(own_records(), "message") if "no containers" not in one["message"]] == []
     service.end()

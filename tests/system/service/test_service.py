@@ -12,6 +12,7 @@ from tests.harness.agent import select
 from tests.harness.cgroups import GIB, MIB, V2, WORKLOAD, Group, until
 from tests.harness.machine import (
     CONFIG,
+    SCARCE_CPU,
     configure,
     import_image,
     install_package,
@@ -25,7 +26,6 @@ from tests.harness.machine import (
 )
 
 OPPORTUNISTIC = "--label cgwarden.class=opportunistic"
-SCARCE_CPU = {"mode": "enforce", "node": {"cores": 0.5}}
 
 
 @pytest.fixture(scope="module", autouse=True)
