@@ -124,15 +124,21 @@ void Inventory::measure(Tracked& tracked, Meter::Request request) {
     request.everything = request.everything || !mounts_.real;
     const bool may_be_empty = tracked.meter.measure(tracked.reader, tracked.facts.limits, request, container.usage);
     const bool announces_itself = mounts_.is_v2() && tracked.watched;
-    const bool lost_figures = (before.cpu_time_ms && !container.usage.cpu_time_ms) ||
-                              (before.memory_unreclaimable_bytes && !container.usage.memory_unreclaimable_bytes);
-    if ((may_be_empty && !announces_itself) || lost_figures || policy::is_dying(container.state))
+    const bool lost_cpu = before.cpu_time_ms && !container.usage.cpu_time_ms;
+    const bool lost_memory = before.memory_unreclaimable_bytes && !container.usage.memory_unreclaimable_bytes;
+    if ((may_be_empty && !announces_itself) || lost_cpu || lost_memory || policy::is_dying(container.state))
         check_presence(tracked);
-    if (lost_figures && tracked.life->over) container.usage = before;
-    if (lost_figures && !tracked.life->over)
+    if ((lost_cpu || lost_memory) && tracked.life->over) {
+        container.usage = before;
+    } else if (lost_cpu && !lost_memory && !mounts_.is_v2()) {
+        // Its runtime is taking the hierarchies down one by one, so these totals are final.
+        container.usage.cpu_time_ms = before.cpu_time_ms;
+        container.usage.cpu_throttled_ms = before.cpu_throttled_ms;
+    } else if (lost_cpu || lost_memory) {
         hooks_.warn(
             "some containers' CPU or memory files cannot be read (is a controller switched off?); those figures are "
             "null");
+    }
 
     const auto moved_bytes = std::abs(policy::used_bytes(container) - before.memory_unreclaimable_bytes.value_or(0));
     if (moved_bytes == 0) return;

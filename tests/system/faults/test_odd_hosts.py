@@ -42,6 +42,21 @@ def test_a_parent_s_stale_statistics_give_way_to_its_leaves(tmp_path, hierarchie
     assert host.containers(containers=BATCH)["batch"]["memory_unreclaimable_bytes"] == reported_mib * MIB
 
 
+def test_v1_hierarchies_that_go_one_by_one_keep_the_totals_and_raise_no_alarm(tmp_path_factory):
+    host = FakeHost(tmp_path_factory.mktemp("host"), ("memory", "cpu,cpuacct"))
+    host.add("batch", cpu_us=7_000_000)
+    agent = host.agent(containers=BATCH).start()
+    try:
+        (host.root / "cpu,cpuacct/batch").rename(host.directory / "old-cpu")
+        record = agent.containers()["batch"]
+        assert (record["cpu_time_ms"], record["cpu_percent"]) == (7000, None)
+        (host.root / "memory/batch").rename(host.directory / "old-memory")
+        assert agent.wait_for("exit", name="batch")["cpu_time_ms"] == 7000
+    finally:
+        agent.stop()
+    assert agent.messages() == ""
+
+
 def test_pitfall_3_zfs_s_cache_counts_as_available(host):
     host.set_memory(100 * GIB, 2 * GIB)
     (host.proc / "spl/kstat/zfs").mkdir(parents=True)
