@@ -72,7 +72,8 @@ Inventory::Hooks Warden::inventory_hooks() {
                 },
             .may_fill_unseen =
                 [this] {
-                    if (enforces()) watch_.note_candidate();
+                    may_fill_unseen_ = enforces();
+                    if (may_fill_unseen_) watch_.note_candidate();
                 },
             .exited =
                 [this](const policy::Container& container, const Tracked& tracked, const std::string& ended_by) {
@@ -192,6 +193,9 @@ void Warden::decide(Trigger trigger) {
     }
     carry_out_the_rest(records);
     watch_.aim(plan_.load);
+    // A look that others' memory set off must not end the wait for an empty container to fill.
+    may_fill_unseen_ = may_fill_unseen_ && trigger == Trigger::watch;
+    if (may_fill_unseen_ && policy::headroom_bytes(plan_.load) > 0) watch_.note_candidate();
 }
 
 std::vector<ActionRecord> Warden::send_signals() {

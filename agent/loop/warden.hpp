@@ -76,6 +76,7 @@ private:
     std::size_t endings_when_told_ = 0;
     bool sweeping_ = false;
     bool after_gap_ = false;
+    bool may_fill_unseen_ = false;  ///< Until the next sample.
 };
 
 }  // namespace cgwarden

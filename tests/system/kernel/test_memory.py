@@ -41,6 +41,9 @@ def test_a_hog_in_a_child_cgroup_is_ended_as_soon(lab, child):
         inner = lab.container(f"batch{turn}/{child}")
         # Long enough for the agent to find the cgroup empty.
         time.sleep(0.2)
+        if turn == 2:
+            # Growth outside the containers makes it look, and find nobody.
+            lab.group("outside", "hold", 150)
         inner.start("hold", 600, 400, wait=False).wait(PATIENCE_S)
         action = agent.wait_for("action", action="terminate", name=f"batch{turn}")
         assert action["memory_unreclaimable_bytes"] < 250 * MIB
