@@ -33,13 +33,25 @@ Host::Host(std::string proc_root)
       meminfo_(hold(proc_root_ + "/meminfo")),
       has_zfs_(read_path(proc_root_ + arcstats_name).has_value()) {}
 
-HostMemory Host::read_memory() const {
+const HostMemory& Host::read_memory() {
     HostMemory memory = parse_meminfo(meminfo_ ? reread(meminfo_) : read_path(proc_root_ + "/meminfo"));
     if (has_zfs_ && memory.available_bytes)
         *memory.available_bytes += parse_shrinkable_arc_bytes(read_path(proc_root_ + arcstats_name));
     if (memory.available_bytes && memory.total_bytes)
         memory.available_bytes = std::min(memory.available_bytes, memory.total_bytes);
-    return memory;
+    return memory_ = memory;
+}
+
+Count Host::read_returnable_bytes() const {
+    const auto text = read_path(proc_root_ + "/zoneinfo");
+    if (!text) return {};
+    const Zones zones = parse_zoneinfo(text);
+    const auto page_bytes = ::sysconf(_SC_PAGESIZE);
+    // MemAvailable leaves out half of each cache, up to the low watermark.
+    const auto left_out = [&](std::int64_t bytes) {
+        return std::min(bytes / 2, zones.low_watermark_pages * page_bytes);
+    };
+    return zones.per_cpu_pages * page_bytes + left_out(memory_.cache_bytes) + left_out(memory_.droppable_slab_bytes);
 }
 
 Count Host::read_oom_kills() const { return parse_keyed(read_path(proc_root_ + "/vmstat"), "oom_kill"); }

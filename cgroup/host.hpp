@@ -10,7 +10,11 @@ public:
     explicit Host(std::string proc_root);
 
     /// One system call (a few with ZFS), however many containers there are.
-    [[nodiscard]] HostMemory read_memory() const;
+    const HostMemory& read_memory();
+    /// As last read.
+    [[nodiscard]] const HostMemory& memory() const { return memory_; }
+    /// What the kernel can give back beyond what it calls available. Dear on a host with many cores.
+    [[nodiscard]] Count read_returnable_bytes() const;
     [[nodiscard]] Count read_oom_kills() const;
     [[nodiscard]] static double online_cores();
 
@@ -21,6 +25,7 @@ private:
     std::string proc_root_;
     Fd meminfo_;
     bool has_zfs_;
+    HostMemory memory_;
 };
 
 }  // namespace cgwarden::cgroup

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 namespace cgwarden::cgroup {
 namespace {
@@ -11,7 +10,6 @@ constexpr std::int64_t v2_default = 100;
 constexpr std::int64_t v1_default = 1024;
 constexpr std::int64_t v1_lowest = 2;
 constexpr std::int64_t least_quota_us = 1'000;
-constexpr std::uint64_t systemd_unset = std::numeric_limits<std::uint64_t>::max();
 
 const char* weight_file(Version version) { return version == Version::v2 ? "cpu.weight" : "cpu.shares"; }
 const char* quota_file(Version version) { return version == Version::v2 ? "cpu.max" : "cpu.cfs_quota_us"; }
@@ -92,19 +90,27 @@ std::optional<std::string> system_unit_of(std::string_view path) {
     return is_unit ? std::optional(std::string(path.substr(1))) : std::nullopt;
 }
 
+std::optional<std::string> enclosing_unit_of(std::string_view path) {
+    for (; !path.empty(); path = path.substr(0, path.rfind('/'))) {
+        if (auto unit = system_unit_of(path)) return unit;
+    }
+    return {};
+}
+
 std::optional<UnitProperty> as_unit_property(const Address& group, Knob knob, std::int64_t value) {
     const Version version = group.mounts->version;
     auto unit = system_unit_of(group.path);
-    if (!unit || knob == Knob::freeze) return {};
+    if (!unit || (knob != Knob::weight && knob != Knob::quota)) return {};
     if (knob == Knob::weight) {
         if (value == idle_weight && version == Version::v1) return {};
         return UnitProperty{
             *unit, version == Version::v2 ? "CPUWeight" : "CPUShares",
-            value == default_kernel_weight(version) ? systemd_unset : static_cast<std::uint64_t>(value)};
+            value == default_kernel_weight(version) ? UnitProperty::unset : static_cast<std::uint64_t>(value)};
     }
     const auto period_us = read_quota(group.open(Controller::cpu), version).period_us;
-    return UnitProperty{*unit, "CPUQuotaPerSecUSec",
-                        value == no_quota ? systemd_unset : static_cast<std::uint64_t>(value * 1'000'000 / period_us)};
+    return UnitProperty{
+        *unit, "CPUQuotaPerSecUSec",
+        value == no_quota ? UnitProperty::unset : static_cast<std::uint64_t>(value * 1'000'000 / period_us)};
 }
 
 }  // namespace cgwarden::cgroup

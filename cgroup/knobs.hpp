@@ -1,4 +1,4 @@
-// The three settings that the agent changes, as plain numbers that can be written back.
+// The settings that the agent changes, as plain numbers that can be written back.
 #pragma once
 
 #include "cgroup/mounts.hpp"
@@ -6,9 +6,10 @@
 namespace cgwarden::cgroup {
 
 enum class Knob {
-    weight,  ///< cpu.weight or cpu.shares; `idle_weight` for an idle group.
-    quota,   ///< Microseconds per period; `no_quota` for none.
-    freeze,  ///< 1 or 0: this group's own setting, whatever its parents'.
+    weight,     ///< cpu.weight or cpu.shares; `idle_weight` for an idle group.
+    quota,      ///< Microseconds per period; `no_quota` for none.
+    freeze,     ///< 1 or 0: this group's own setting, whatever its parents'.
+    oom_score,  ///< Its processes' oom_score_adj, which `cgroup/oom_scores.hpp` reads and writes.
 };
 
 inline constexpr std::int64_t idle_weight = 0;
@@ -35,10 +36,15 @@ struct UnitProperty {
     std::string unit;
     const char* name;
     std::uint64_t value;
+
+    static constexpr std::uint64_t unset = UINT64_MAX;
 };
 
 /// The name of the system unit whose cgroup this is, if it looks like one.
 [[nodiscard]] std::optional<std::string> system_unit_of(std::string_view path);
+
+/// The system unit that the cgroup is, or lies in.
+[[nodiscard]] std::optional<std::string> enclosing_unit_of(std::string_view path);
 
 /// Empty where systemd would not undo a direct write.
 [[nodiscard]] std::optional<UnitProperty> as_unit_property(const Address& group, Knob knob, std::int64_t value);

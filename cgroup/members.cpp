@@ -1,8 +1,8 @@
 #include "cgroup/members.hpp"
 
 #include "cgroup/knobs.hpp"
+#include "cgroup/process.hpp"
 
-#include <fmt/core.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -50,14 +50,7 @@ std::vector<Fd> pin(std::span<const pid_t> pids, std::error_code& failure) {
     return pinned;
 }
 
-/// Slurm keeps this in the job's cgroup. Without it nobody reports the job's end, and its allocation stays taken.
-bool is_slurm_step_daemon(pid_t pid) {
-    // Any job can give itself the name, but not the user.
-    const auto status = read_path(fmt::format("/proc/{}/status", pid)).value_or("");
-    return status.starts_with("Name:\tslurmstepd\n") && status.find("\nUid:\t0\t") != std::string_view::npos;
-}
-
-Signalled signal_all(const Fd& directory, Runtime runtime, std::initializer_list<int> signals) {
+Signalled visit_below(const Fd& directory, const Visit& visit) {
     auto pids = list_below(directory);
     if (!pids) return {last_error(), {}};
     if (std::ranges::binary_search(*pids, ::getpid()))
@@ -70,16 +63,26 @@ Signalled signal_all(const Fd& directory, Runtime runtime, std::initializer_list
         if (!members) return {last_error(), std::move(*pids)};
         for (std::size_t index = 0; index < pinned.size(); ++index) {
             if (!pinned[index] || !std::ranges::binary_search(*members, rest[index])) continue;
-            if (runtime == Runtime::slurm && is_slurm_step_daemon(rest[index])) continue;
-            for (const int signal : signals) {
-                if (::syscall(SYS_pidfd_send_signal, pinned[index].get(), signal, nullptr, 0) != 0 &&
-                    unless_gone(last_error()))
-                    failure = last_error();
-            }
+            if (const auto error = unless_gone(visit(rest[index], pinned[index]))) failure = error;
         }
         rest = rest.subspan(pinned.size());
     }
     return {failure, std::move(*pids)};
+}
+
+/// Slurm keeps its step daemon in the job's cgroup. Without it nobody reports the job's end, and its allocation stays
+/// taken.
+bool is_spared(pid_t pid, Runtime runtime) {
+    if (runtime != Runtime::slurm) return false;
+    // Any job can give itself the name, but not the user.
+    const ProcessStatus status = read_process_status(pid);
+    return status.name == "slurmstepd" && status.user == 0;
+}
+
+Signalled kill_each(const Fd& directory, Runtime runtime) {
+    return visit_below(directory, [&](pid_t pid, const Fd& process) {
+        return is_spared(pid, runtime) ? std::error_code{} : signal_process(process, SIGKILL);
+    });
 }
 
 /// Where cgroup.kill is missing, or would take too much: frozen processes cannot fork.
@@ -87,11 +90,11 @@ Signalled kill_under_freeze(const Address& group, const Fd& directory, Runtime r
                             const std::function<void(bool)>& freezing) {
     freezing(true);
     write_knob(group, Knob::freeze, 1);
-    Signalled outcome = signal_all(directory, runtime, {SIGKILL});
+    Signalled outcome = kill_each(directory, runtime);
     // A fork under way at the freeze may finish after the listing, so go on until nobody new shows up.
     for (int pass = 0; pass < 16 && !std::ranges::includes(outcome.pids, list_below(directory).value_or(outcome.pids));
          ++pass) {
-        outcome = signal_all(directory, runtime, {SIGKILL});
+        outcome = kill_each(directory, runtime);
     }
     // On v1 a frozen process ignores even SIGKILL, and a child group may have been frozen on its own.
     if (const Fd freezer = group.open(Controller::freezer)) {
@@ -128,9 +131,32 @@ std::optional<bool> is_populated(const Fd& directory, Version version) {
     return populated;
 }
 
-Signalled terminate_members(const Address& group, Runtime runtime) {
+std::error_code signal_process(const Fd& process, int signal) {
+    return ::syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0) == 0 ? std::error_code{} : last_error();
+}
+
+Signalled visit_members(const Address& group, const Visit& visit) {
     const Fd directory = group.open_in_tree();
-    return directory ? signal_all(directory, runtime, {SIGTERM, SIGCONT}) : Signalled{unless_gone(last_error()), {}};
+    return directory ? visit_below(directory, visit) : Signalled{unless_gone(last_error()), {}};
+}
+
+Signalled terminate_members(const Address& group, Runtime runtime) {
+    // systemd takes a service's death by SIGTERM for success.
+    const bool has_services =
+        runtime == Runtime::cgroup && (group.path.ends_with(".service") || group.path.ends_with(".slice"));
+    return visit_members(group, [&](pid_t pid, const Fd& process) {
+        if (is_spared(pid, runtime)) return std::error_code{};
+        const auto error = signal_process(process, has_services && dies_of_sigterm(pid) ? SIGKILL : SIGTERM);
+        return error ? error : signal_process(process, SIGCONT);
+    });
+}
+
+void release_memory_of_dying(const Address& group) {
+    std::ignore = visit_members(group, [](pid_t, const Fd& process) {
+        // Refused for a process that is not dying, and before Linux 5.15.
+        ::syscall(SYS_process_mrelease, process.get(), 0);
+        return std::error_code{};
+    });
 }
 
 Signalled kill_members(const Address& group, Runtime runtime, const std::function<void(bool)>& freezing) {

@@ -17,9 +17,20 @@ struct Signalled {
     std::vector<pid_t> pids;
 };
 
-/// SIGTERM, and SIGCONT so that stopped processes hear it. Never reaches a recycled pid, this process, or Slurm's step
-/// daemon.
+/// Gets a member's pid and its pidfd.
+using Visit = std::function<std::error_code(pid_t, const Fd& process)>;
+
+/// Never reaches a recycled pid, and refuses a group that holds this process.
+[[nodiscard]] Signalled visit_members(const Address& group, const Visit& visit);
+std::error_code signal_process(const Fd& process, int signal);
+
+/// SIGTERM, and SIGCONT so that stopped processes hear it, for all but Slurm's step daemon. In a systemd service, a
+/// process that SIGTERM would end on the spot gets SIGKILL, which makes the unit fail.
 [[nodiscard]] Signalled terminate_members(const Address& group, Runtime runtime);
+
+/// Frees the private memory of members that have a fatal signal, whether or not they get to run. Takes as long as
+/// their exit would.
+void release_memory_of_dying(const Address& group);
 
 /// SIGKILL for the same, however fast they fork. Where that takes a freeze, `freezing` is told before and after.
 [[nodiscard]] Signalled kill_members(const Address& group, Runtime runtime, const std::function<void(bool)>& freezing);

@@ -1,41 +1,14 @@
 #include "cgroup/parse.hpp"
 
+#include "cgroup/lines.hpp"
+
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <limits>
+#include <span>
 
 namespace cgwarden::cgroup {
 namespace {
-
-/// 1 PiB: no real size or count of a keyed file comes near it, and sums of many cannot overflow.
-constexpr std::int64_t absurd = std::int64_t{1} << 50;
-
-template <class Visit>
-void for_each_line(Text text, Visit visit) {
-    if (!text) return;
-    for (std::size_t start = 0, end = 0; (end = text->find('\n', start)) != std::string_view::npos; start = end + 1) {
-        visit(text->substr(start, end - start));
-    }
-}
-
-std::string_view take_word(std::string_view& line) {
-    line.remove_prefix(std::min(line.find_first_not_of(' '), line.size()));
-    const auto word = line.substr(0, line.find(' '));
-    line.remove_prefix(word.size());
-    return word;
-}
-
-Count to_count(std::string_view word) {
-    std::int64_t value = 0;
-    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
-    return error == std::errc{} && end == word.data() + word.size() && value >= 0 ? Count(value) : Count{};
-}
-
-Count to_size(std::string_view word) {
-    const auto value = to_count(word);
-    return value < absurd ? value : Count{};
-}
 
 struct Wanted {
     std::string_view key;
@@ -134,8 +107,10 @@ MemoryStat parse_memory_stat(Text text, Version version) {
         const auto listed_as_file_bytes = stat.active_file_bytes.value_or(0) + stat.inactive_file_bytes.value_or(0);
         const auto lazily_freed_bytes =
             std::max<std::int64_t>(0, listed_as_file_bytes - (*stat.file_bytes - shared_bytes));
-        held_bytes = std::max(*stat.anon_bytes + shared_bytes - lazily_freed_bytes,
-                              *active_anon + *inactive_anon + unevictable.value_or(0));
+        // The lists also hold the unmapped parts of huge pages, which the kernel splits off when it needs them.
+        const auto mapped_bytes = *stat.anon_bytes + shared_bytes - lazily_freed_bytes;
+        held_bytes =
+            std::max(mapped_bytes, std::min(mapped_bytes, *active_anon + *inactive_anon) + unevictable.value_or(0));
     }
     stat.unreclaimable_bytes = held_bytes + kernel_bytes;
     stat.explained_bytes = *stat.anon_bytes + stat.file_bytes.value_or(0) + kernel_bytes + droppable_slab.value_or(0);
@@ -181,24 +156,62 @@ HostMemory parse_meminfo(Text text) {
     Count total_kib;
     Count available_kib;
     Count huge_kib;
+    Count surplus_pages;
+    Count huge_page_kib;
     Count swap_kib;
+    Count slab_kib;
+    std::array<Count, 2> cache_kib;
+    std::array<Count, 3> anon_in_use_kib;
     std::array<Count, 6> committed_kib;
     pick(text, {{"MemTotal:", &total_kib},
                 {"MemAvailable:", &available_kib},
                 {"Hugetlb:", &huge_kib},
+                {"HugePages_Surp:", &surplus_pages},
+                {"Hugepagesize:", &huge_page_kib},
                 {"SwapTotal:", &swap_kib},
+                {"SReclaimable:", &slab_kib},
+                {"Active(file):", cache_kib.data()},
+                {"Inactive(file):", &cache_kib[1]},
+                {"AnonPages:", anon_in_use_kib.data()},
+                {"Shmem:", &anon_in_use_kib[1]},
+                {"SwapCached:", &anon_in_use_kib[2]},
                 {"Active(anon):", committed_kib.data()},
                 {"Inactive(anon):", &committed_kib[1]},
                 {"Unevictable:", &committed_kib[2]},
                 {"SUnreclaim:", &committed_kib[3]},
                 {"PageTables:", &committed_kib[4]},
                 {"KernelStack:", &committed_kib[5]}});
+    const auto sum_bytes = [](std::span<const Count> figures_kib) {
+        std::int64_t bytes = 0;
+        for (const Count& kib : figures_kib) bytes += kib.value_or(0) * 1024;
+        return bytes;
+    };
     HostMemory memory;
     if (total_kib > huge_kib.value_or(0)) memory.total_bytes = (*total_kib - huge_kib.value_or(0)) * 1024;
     if (available_kib) memory.available_bytes = *available_kib * 1024;
-    for (const Count& kib : committed_kib) memory.committed_bytes += kib.value_or(0) * 1024;
+    // What is on the anonymous lists and belongs to nobody is the freed part of transparent huge pages.
+    if (available_kib && anon_in_use_kib[0])
+        *memory.available_bytes +=
+            std::max<std::int64_t>(0, sum_bytes(std::span(committed_kib).first(2)) - sum_bytes(anon_in_use_kib));
+    memory.committed_bytes = sum_bytes(committed_kib);
+    memory.cache_bytes = sum_bytes(cache_kib);
+    memory.droppable_slab_bytes = slab_kib.value_or(0) * 1024;
+    if (huge_page_kib > 0)
+        memory.surplus_huge_bytes =
+            std::min(surplus_pages.value_or(0), huge_kib.value_or(0) / *huge_page_kib) * *huge_page_kib * 1024;
     memory.has_swap = swap_kib > 0;
     return memory;
+}
+
+Zones parse_zoneinfo(Text text) {
+    Zones zones;
+    for_each_line(text, [&](std::string_view line) {
+        const auto key = take_word(line);
+        if (key != "low" && key != "count:") return;
+        auto& pages = key == "low" ? zones.low_watermark_pages : zones.per_cpu_pages;
+        pages = std::min(absurd >> 8, pages + to_size(take_word(line)).value_or(0));
+    });
+    return zones;
 }
 
 std::int64_t parse_shrinkable_arc_bytes(Text text) {

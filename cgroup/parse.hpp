@@ -66,7 +66,17 @@ struct HostMemory {
     Count available_bytes;
     /// The host-wide twin of the containers' unreclaimable memory; only its changes are used.
     std::int64_t committed_bytes = 0;
+    std::int64_t cache_bytes = 0;
+    std::int64_t droppable_slab_bytes = 0;
+    /// Huge pages beyond the pool, which go back to the kernel when they are freed.
+    std::int64_t surplus_huge_bytes = 0;
     bool has_swap = false;
+};
+
+/// Summed over the host's memory zones.
+struct Zones {
+    std::int64_t low_watermark_pages = 0;
+    std::int64_t per_cpu_pages = 0;  ///< Free, but not yet counted as such.
 };
 
 struct Pressure {
@@ -107,6 +117,7 @@ struct Interface {
 [[nodiscard]] Quota parse_cpu_max(Text text);
 [[nodiscard]] std::vector<pid_t> parse_pids(Text text);
 [[nodiscard]] HostMemory parse_meminfo(Text text);
+[[nodiscard]] Zones parse_zoneinfo(Text text);
 /// What ZFS would give back from its cache, which the kernel does not count as available.
 [[nodiscard]] std::int64_t parse_shrinkable_arc_bytes(Text text);
 [[nodiscard]] Count parse_start_ticks(Text process_stat);

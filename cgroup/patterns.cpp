@@ -68,8 +68,19 @@ constexpr std::array patterns{
     Pattern{Runtime::garden, "*/garden-*", "", Capture::name},
 };
 
+constexpr std::string_view hex_digits = "0123456789abcdef";
+
 bool is_hash(std::string_view text) {
-    return text.size() == 64 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+    return text.size() == 64 && text.find_first_not_of(hex_digits) == std::string_view::npos;
+}
+
+/// kubelet gives a static pod a plain hash as its uid, where the API server gives a UUID with dashes.
+bool names_static_pod(std::string_view path) {
+    constexpr std::size_t uid_digits = 32;
+    const auto pod = path.rfind("pod");
+    if (pod == std::string_view::npos) return false;
+    const auto uid = path.substr(pod + std::string_view("pod").size());
+    return uid.find_first_not_of(hex_digits) == uid_digits;
 }
 
 /// systemd writes a dash in a unit name as \x2d.
@@ -140,6 +151,7 @@ Match recognise(const std::string& path) {
         match.id = pattern.capture == Capture::whole ? std::string(leaf) : unescape_unit(middle);
         if (pattern.capture != Capture::hash) match.name = match.id;
         match.qos = qos_in(path);
+        match.in_static_pod = match.qos != Qos::none && names_static_pod(path);
         return match;
     }
     return match;

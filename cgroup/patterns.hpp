@@ -20,6 +20,7 @@ struct Match {
     std::string id;
     std::string name;  ///< Where the path tells it.
     Qos qos = Qos::none;
+    bool in_static_pod = false;
     std::optional<uid_t> rootless_user;  ///< Who controls this part of the tree, if not root.
 };
 

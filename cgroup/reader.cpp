@@ -21,8 +21,8 @@ Fd open_child(const Fd& directory) {
 
 }  // namespace
 
-Reader::Reader(Address address, Runtime runtime, DescriptorBudget& budget)
-    : address_(std::move(address)), runtime_(runtime), budget_(budget) {
+Reader::Reader(Address address, Runtime runtime, Host& host, DescriptorBudget& budget)
+    : address_(std::move(address)), runtime_(runtime), host_(host), budget_(budget) {
     const auto good = address_.path.rfind("/good/");
     if (runtime == Runtime::garden && good != std::string::npos)
         twin_path_ = std::string(address_.path).replace(good, 6, "/bad/");
@@ -107,9 +107,23 @@ MemoryStat Reader::read_memory_stat(Count usage_bytes, const Limits& limits) {
     if (!twin_path_.empty()) {
         stat.add_sizes(parse_memory_stat(read_path(twin_directory(Controller::memory) + "/memory.stat"), version));
     } else if (limits.has_children && usage_bytes && !explains_usage(stat, *usage_bytes)) {
-        return corrected_by_leaves(stat, *usage_bytes, directories()->of(Controller::memory), version);
+        stat = corrected_by_leaves(stat, *usage_bytes, directories()->of(Controller::memory), version);
     }
+    if (!is_v2() && usage_bytes && stat.explained_bytes)
+        add_to(stat.unreclaimable_bytes, read_v1_kernel_bytes(*usage_bytes - *stat.explained_bytes));
     return stat;
+}
+
+std::int64_t Reader::read_v1_kernel_bytes(std::int64_t unexplained_bytes) {
+    // v1 has one figure for page tables, pipes, sockets and the dentry cache. Whatever exceeds the whole host's
+    // droppable slab is certainly not droppable.
+    const auto slab_before_bytes = host_.memory().droppable_slab_bytes;
+    if (unexplained_bytes <= slab_before_bytes) return 0;
+    const auto kernel_bytes =
+        parse_limit(read_at(directories()->of(Controller::memory), "memory.kmem.usage_in_bytes")).value_or(0);
+    if (kernel_bytes <= slab_before_bytes) return 0;
+    return std::max<std::int64_t>(0,
+                                  kernel_bytes - std::max(slab_before_bytes, host_.read_memory().droppable_slab_bytes));
 }
 
 CpuStat Reader::read_throttling(const Limits& limits) {

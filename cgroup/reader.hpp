@@ -1,6 +1,7 @@
 // Reads one container's cgroup. The three files of every sample stay open.
 #pragma once
 
+#include "cgroup/host.hpp"
 #include "cgroup/mounts.hpp"
 #include "cgroup/patterns.hpp"
 
@@ -32,7 +33,7 @@ struct Limits {
 
 class Reader {
 public:
-    Reader(Address address, Runtime runtime, DescriptorBudget& budget);
+    Reader(Address address, Runtime runtime, Host& host, DescriptorBudget& budget);
     Reader(const Reader&) = delete;
     Reader& operator=(const Reader&) = delete;
     ~Reader() { close_files(); }
@@ -61,10 +62,12 @@ private:
     [[nodiscard]] bool is_v2() const { return address_.mounts->is_v2(); }
     Text read_held(Fd& file, Controller controller, const char* name);
     [[nodiscard]] Limits read_limits_in(const Fd& memory_directory, const Fd& cpu_directory) const;
+    [[nodiscard]] std::int64_t read_v1_kernel_bytes(std::int64_t unexplained_bytes);
     [[nodiscard]] std::string twin_directory(Controller controller) const;
 
     Address address_;
     Runtime runtime_;
+    Host& host_;
     DescriptorBudget& budget_;
     std::string twin_path_;
     mutable std::weak_ptr<Directories> directories_;

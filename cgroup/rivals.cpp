@@ -16,6 +16,7 @@ Rivalry read_rivalry(const Mounts& mounts, const std::string& path,
     };
     const Fd directory = open_directory(mount + path);
     rivalry.own_weight = weight_of(directory);
+    rivalry.holds_processes = !read_at(directory, "cgroup.procs").value_or("").empty();
     for_each_subdirectory(directory, [&](const char* name, ino_t) {
         const std::string child_path = path + "/" + name;
         if (is_counted(child_path)) return;

@@ -9,6 +9,7 @@ namespace cgwarden::cgroup {
 struct Rivalry {
     Count own_weight;
     std::int64_t rival_weight = 0;
+    bool holds_processes = false;  ///< Directly, where they compete with its children.
 };
 
 /// Sums the weights of the children of `path` that hold processes, except those that the caller counts itself.

@@ -2,7 +2,7 @@
 
 #include "policy/endings.hpp"
 #include "policy/load.hpp"
-#include "policy/queues/fairness.hpp"
+#include "policy/queues/round.hpp"
 #include "policy/victims.hpp"
 
 #include <fmt/core.h>
@@ -22,17 +22,29 @@ public:
           settings_(settings),
           history_(history),
           usages_(measure_queues(snapshot, settings, history)) {
-        const auto queued_bytes = usages_.queues.empty() ? 0 : usages_.queues[0].used_bytes;
-        free_bytes_ = snapshot.node.memory_capacity_bytes - usages_.unqueued_bytes - queued_bytes;
-        for (const Container& container : snapshot.containers)
-            dying_bytes_ += is_credited(container, snapshot, history) ? allocated_bytes(container) : 0;
+        free_bytes_ = unbooked_bytes(usages_, snapshot.node);
+        for (const Container& container : snapshot.containers) {
+            const bool is_leaving = is_credited(container, history);
+            if (is_leaving) dying_bytes_ += allocated_bytes(container);
+            if (is_leaving || may_be_victim(container, history)) preemptable_bytes_ += memory_gain_bytes(container);
+        }
+        measure_room();
     }
 
-    [[nodiscard]] std::int64_t free_bytes() const { return free_bytes_; }
+    /// The most that the demand could be granted now.
+    [[nodiscard]] std::int64_t room_bytes(const Demand& demand) const {
+        const auto slack_bytes = demand.service_class == Class::opportunistic ? slack_bytes_ : 0;
+        return std::max({std::int64_t{0}, std::min(free_bytes_, measured_room_bytes(demand)), slack_bytes});
+    }
+
+    /// What the demand could use without being preempted or, if it is guaranteed, without running out of victims.
+    [[nodiscard]] std::int64_t measured_room_bytes(const Demand& demand) const {
+        return measured_room_bytes_ + (demand.service_class == Class::guaranteed ? preemptable_bytes_ : 0);
+    }
 
     /// Takes the demand's room off the node and off its queues.
     void book(const Demand& demand) {
-        free_bytes_ -= demand.total_bytes();
+        for (std::int64_t* bytes : {&free_bytes_, &measured_room_bytes_, &slack_bytes_}) *bytes -= demand.total_bytes();
         const auto leaf = leaf_of(demand);
         if (leaf) held_bytes_in(*leaf)[demand.user] += demand.total_bytes();
         for (auto index = leaf.value_or(0); index != 0; index = tree()[index].parent)
@@ -89,22 +101,24 @@ public:
             yieldable_bytes_ = 0;
             for (std::size_t other = 0; other < tree().size(); ++other) {
                 if (tree()[other].children.empty())
-                    *yieldable_bytes_ += yieldable_bytes(other, usages_, snapshot_, settings_, history_);
+                    *yieldable_bytes_ += yieldable_bytes(other, usages_, settings_, history_);
             }
         }
         return demand.total_bytes() <= free_bytes_ + *yieldable_bytes_;
     }
 
     /// What the demand still lacks once the dying have gone.
-    [[nodiscard]] double shortfall_bytes(const Demand& demand) const {
-        return static_cast<double>(demand.total_bytes() - free_bytes_ - dying_bytes_);
+    [[nodiscard]] std::int64_t shortfall_bytes(const Demand& demand) const {
+        return demand.total_bytes() - free_bytes_ - dying_bytes_;
     }
 
     /// Who has to go for a demand that falls short. Nobody, unless that would be enough.
     [[nodiscard]] Candidates victims_for(const Demand& demand) {
-        if (demand.service_class != Class::guaranteed) return {};
+        const auto need_bytes = static_cast<double>(shortfall_bytes(demand));
+        if (demand.service_class != Class::guaranteed || need_bytes <= 0 ||
+            demand.total_bytes() > measured_room_bytes(demand))
+            return {};
         const auto leaf = leaf_of(demand);
-        const double need_bytes = shortfall_bytes(demand);
         Candidates front;
         double gain_bytes = 0;
         for (const auto& [candidate, home] : displaceable()) {
@@ -132,6 +146,23 @@ private:
     [[nodiscard]] const std::vector<Queue>& tree() const { return settings_.queues.all(); }
     [[nodiscard]] std::optional<std::size_t> leaf_of(const Demand& demand) const {
         return settings_.queues.find_leaf(demand.queue);
+    }
+
+    void measure_room() {
+        const Load load = measure_load(snapshot_, settings_, history_);
+        std::int64_t leased_bytes = 0;
+        for (const Demand& demand : snapshot_.demands) leased_bytes += demand.granted ? demand.total_bytes() : 0;
+        measured_room_bytes_ = slack_bytes_ = snapshot_.node.memory_capacity_bytes;
+        for (Gauge memory : load.memory) {
+            if (memory.capacity_bytes == 0) continue;
+            slack_bytes_ = std::min(
+                slack_bytes_, portion_bytes(memory.capacity_bytes, settings_.admission.memory) - memory.used_bytes);
+            memory.excess_bytes += snapshot_.warming_bytes;
+            measured_room_bytes_ = std::min(measured_room_bytes_, -shortage_bytes(memory));
+        }
+        measured_room_bytes_ -= leased_bytes;
+        slack_bytes_ -= leased_bytes + snapshot_.warming_bytes;
+        if (load.cores_used >= snapshot_.node.cores * settings_.admission.cpu) slack_bytes_ = 0;
     }
 
     // These two are worked out once, since hundreds may wait beside thousands of containers.
@@ -163,6 +194,10 @@ private:
     QueueUsages usages_;
     std::int64_t free_bytes_ = 0;
     std::int64_t dying_bytes_ = 0;
+    std::int64_t preemptable_bytes_ = 0;
+    /// Under the preemption threshold, and under the admission thresholds; both less what is promised and untouched.
+    std::int64_t measured_room_bytes_ = 0;
+    std::int64_t slack_bytes_ = 0;
     Count yieldable_bytes_;
     std::optional<std::vector<Placed>> displaceable_;
     std::map<std::size_t, BytesByUser> held_bytes_;
@@ -181,52 +216,60 @@ std::vector<std::size_t> waiting_line(const Snapshot& snapshot, Books& books) {
     return line;
 }
 
-/// Measured room under the admission thresholds, less what has been promised and not yet touched.
-std::int64_t measured_slack_bytes(const Snapshot& snapshot, const Settings& settings, std::int64_t warming_bytes) {
-    const Load load = measure_load(snapshot, settings, {});
-    if (load.cores_used >= snapshot.node.cores * settings.admission.cpu) return 0;
-    auto slack_bytes = snapshot.node.memory_capacity_bytes;
-    for (const Gauge& memory : load.memory) {
-        if (memory.capacity_bytes == 0) continue;
-        slack_bytes =
-            std::min(slack_bytes, portion_bytes(memory.capacity_bytes, settings.admission.memory) - memory.used_bytes);
-    }
-    for (const Demand& demand : snapshot.demands) slack_bytes -= demand.granted ? demand.total_bytes() : 0;
-    return slack_bytes - warming_bytes;
+/// A caller who is about to give up holds nobody back.
+bool keeps_its_place(const Demand& demand) { return demand.wait_ms != 0; }
+
+bool outlasts_victims(const Demand& demand, const Settings& settings) {
+    return !demand.wait_ms || demand.wait_ms >= ending_takes_ms(settings);
 }
 
 }  // namespace
 
-std::vector<Verdict> judge_demands(const Snapshot& snapshot, const Settings& settings, const History& history,
-                                   std::int64_t warming_bytes) {
+std::vector<Verdict> judge_demands(const Snapshot& snapshot, const Settings& settings, const History& history) {
     std::vector<Verdict> verdicts(snapshot.demands.size());
     // Grants are real in observe mode too, so endings on paper free nothing.
-    History real = history;
+    History real;
+    real.endings = history.endings;
     std::erase_if(real.endings, [](const auto& entry) { return entry.second.on_paper; });
     Books books(snapshot, settings, real);
-    auto slack_bytes = measured_slack_bytes(snapshot, settings, warming_bytes);
 
+    std::int64_t kept_bytes = 0;
     for (const auto index : waiting_line(snapshot, books)) {
         const Demand& demand = snapshot.demands[index];
         Verdict& verdict = verdicts[index] = books.check_limits(demand);
         if (verdict.kind != Kind::grant) continue;
 
-        const bool may_use_slack = demand.service_class == Class::opportunistic;
-        const auto room_bytes = std::max({std::int64_t{0}, books.free_bytes(), may_use_slack ? slack_bytes : 0});
-        if (demand.total_bytes() > room_bytes) {
+        if (const auto room_bytes = books.room_bytes(demand); demand.total_bytes() > room_bytes) {
             verdict = {Kind::wait, fmt::format("the node has room for {} MiB", room_bytes / mebibyte),
                        books.could_win_from_queues(demand)};
-            // Room that preemption is winning for this demand is kept from those behind it.
-            const bool wins_inside =
-                settings.queue_preemption.within_queue.enabled && settings.queues.find_leaf(demand.queue);
-            if (!verdict.takes_from_queues && !wins_inside && books.shortfall_bytes(demand) > 0 &&
-                books.victims_for(demand).empty())
+            if (kept_bytes > 0)
+                verdict.why_not += fmt::format(", with {} MiB kept for those ahead in line", kept_bytes / mebibyte);
+            if (!keeps_its_place(demand)) {
+                if (!books.victims_for(demand).empty())
+                    verdict.why_not +=
+                        fmt::format("; preemption can make room for a caller who waits over {:g} s",
+                                    static_cast<double>(ending_takes_ms(settings) + settings.interval_ms) / 1000);
                 continue;
+            }
+            kept_bytes += demand.total_bytes();
         }
         books.book(demand);
-        slack_bytes -= demand.total_bytes();
     }
     return verdicts;
+}
+
+Count room_beyond_demands_bytes(const Snapshot& snapshot, const Settings& settings, const History& history) {
+    if (std::ranges::all_of(snapshot.demands, &Demand::granted)) return {};
+    Books books(snapshot, settings, history);
+    Count room_bytes;
+    for (const auto index : waiting_line(snapshot, books)) {
+        const Demand& demand = snapshot.demands[index];
+        if (books.check_limits(demand).kind != Kind::grant) continue;
+        if (books.shortfall_bytes(demand) > 0) break;
+        room_bytes = -books.shortfall_bytes(demand);
+        books.book(demand);
+    }
+    return room_bytes;
 }
 
 bool redeems(const Profile& arrival, const Demand& lease, const Settings& settings) {
@@ -245,17 +288,13 @@ void plan_room_for_guaranteed(const Snapshot& snapshot, const Settings& settings
     Books books(snapshot, settings, history);
     for (const auto index : waiting_line(snapshot, books)) {
         const Demand& demand = snapshot.demands[index];
-        if (!may_displace(demand) || books.check_limits(demand).kind != Kind::grant) continue;
-        const double need_bytes = books.shortfall_bytes(demand);
-        if (need_bytes > 0) {
-            const Candidates victims = books.victims_for(demand);
-            if (victims.empty()) continue;
-            for (const Candidate& victim : victims) {
-                Action& action = begin_ending(*victim.container, Reason::memory, snapshot, settings, history, plan);
-                action.memory_needed_bytes = static_cast<std::int64_t>(need_bytes);
-                action.why = fmt::format("guaranteed work waits for {} MiB", demand.total_bytes() / mebibyte);
-                books.note_ending(*victim.container);
-            }
+        if (books.check_limits(demand).kind != Kind::grant) continue;
+        const auto need_bytes = books.shortfall_bytes(demand);
+        for (const Candidate& victim : outlasts_victims(demand, settings) ? books.victims_for(demand) : Candidates{}) {
+            Action& action = begin_ending(*victim.container, Reason::memory, snapshot, settings, history, plan);
+            action.memory_needed_bytes = need_bytes;
+            action.why = fmt::format("guaranteed work waits for {} MiB", demand.total_bytes() / mebibyte);
+            books.note_ending(*victim.container);
         }
         books.book(demand);
     }

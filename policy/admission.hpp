@@ -15,9 +15,13 @@ struct Verdict {
 };
 
 /// Judges the snapshot's demands, oldest first in `demands`, as one batch: no two grants share room.
-/// `warming_bytes` is what recently admitted containers have asked for and not yet touched.
 [[nodiscard]] std::vector<Verdict> judge_demands(const Snapshot& snapshot, const Settings& settings,
-                                                 const History& history, std::int64_t warming_bytes);
+                                                 const History& history);
+
+/// What is left over once the dying have gone and the waiting demands that then fit have been granted. Empty if none
+/// does.
+[[nodiscard]] Count room_beyond_demands_bytes(const Snapshot& snapshot, const Settings& settings,
+                                              const History& history);
 
 /// Whether an arriving container is the launch that a lease was granted for.
 [[nodiscard]] bool redeems(const Profile& arrival, const Demand& lease, const Settings& settings);

@@ -32,7 +32,7 @@ void reclaim(const Snapshot& snapshot, const Settings& settings, History& histor
     const Node& node = snapshot.node;
     double need = std::min(plan.reclaim_cpu * node.cores, plan.load.cores_surplus);
     for (const Container& container : snapshot.containers) {
-        if (is_credited(container, snapshot, history)) need -= cores_used(container, history);
+        if (is_credited(container, history)) need -= cores_used(container, history);
     }
     if (need <= noise) return;
 
@@ -115,12 +115,16 @@ void drop_lapsed_holds(const Snapshot& snapshot, History& history, Plan& plan) {
 
 }  // namespace
 
+bool is_cpu_overrun(const Node& node, const Settings& settings, const Load& load) {
+    return load.cores_used / node.cores > settings.preemption.cpu + noise;
+}
+
 void plan_cpu(const Snapshot& snapshot, const Settings& settings, History& history, Plan& plan) {
     drop_lapsed_holds(snapshot, history, plan);
     if (snapshot.node.trigger == Trigger::resume) history.cpu_streak = history.calm_streak = 0;
 
     const double used = plan.load.cores_used / snapshot.node.cores;
-    const bool overrun = used > settings.preemption.cpu + noise;
+    const bool overrun = is_cpu_overrun(snapshot.node, settings, plan.load);
     history.cpu_streak = overrun ? history.cpu_streak + 1 : 0;
     history.calm_streak = used < settings.admission.cpu ? history.calm_streak + 1 : 0;
     if (!overrun) history.said_no_cpu_victim = false;

@@ -6,24 +6,30 @@
 
 namespace cgwarden::policy {
 
-/// How long a killed container may take to free its memory before others are considered.
+/// How long a killed container may take to free its memory, and the host to show it, before others are considered.
 inline constexpr std::int64_t dying_bound_ms = 10'000;
+
+/// From SIGTERM until a victim that ignores it has gone.
+[[nodiscard]] std::int64_t ending_takes_ms(const Settings& settings);
 
 /// Adds a `terminate` to the plan and returns it, for the caller to add its figures.
 Action& begin_ending(const Container& victim, Reason reason, const Snapshot& snapshot, const Settings& settings,
                      History& history, Plan& plan);
 
-/// Notes which victims have gone, and forgets what no longer matters. Comes before measuring the load.
+/// Adds a `kill` for a container that has had its `terminate`.
+void kill_victim(const Container& victim, const Snapshot& snapshot, History& history, Plan& plan);
+
+/// Notes which victims have gone or are stuck, and forgets what no longer matters. Comes before measuring the load.
 void follow_endings(const Snapshot& snapshot, const Settings& settings, History& history);
 
-/// Kills the victims whose grace is over or who have eaten half of the headroom. Spares those who have become
-/// guaranteed meanwhile.
-void escalate_endings(const Snapshot& snapshot, History& history, Plan& plan);
+/// Whether its grace is over, by the clock or because half of the headroom is gone; or its kill is to be repeated.
+[[nodiscard]] bool is_due(const Ending& ending, const Snapshot& snapshot, const Load& load);
 
 /// Whether the container is on its way out and can still be expected to go.
-[[nodiscard]] bool is_credited(const Container& container, const Snapshot& snapshot, const History& history);
+[[nodiscard]] bool is_credited(const Container& container, const History& history);
 
-/// The memory that dying victims are about to give back, on each gauge.
+/// The memory that a dying victim, or all of them, will give back on each gauge.
+[[nodiscard]] Levels dying_credit_bytes(const Container& victim, const History& history, const Load& load);
 [[nodiscard]] Levels dying_credit_bytes(const Snapshot& snapshot, const History& history, const Load& load);
 
 }  // namespace cgwarden::policy

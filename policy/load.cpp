@@ -19,10 +19,13 @@ std::int64_t portion_bytes(std::int64_t bytes, double fraction) {
     return static_cast<std::int64_t>(static_cast<double>(bytes) * fraction + 1e-3);
 }
 
-std::int64_t memory_gain_bytes(const Container& container) {
+std::int64_t memory_gain_bytes(const Container& container, std::size_t gauge) {
     const Usage& usage = container.usage;
-    const auto lasting_bytes = usage.memory_shared_bytes.value_or(0) - usage.memory_shared_growth_bytes.value_or(0);
-    return std::max<std::int64_t>(0, used_bytes(container) - std::max<std::int64_t>(0, lasting_bytes));
+    const auto lasting_bytes = usage.memory_shared_bytes.value_or(0) - usage.memory_shared_own_bytes.value_or(0) -
+                               usage.memory_shared_growth_bytes.value_or(0);
+    // Huge pages are no part of the containers' sum.
+    return std::max<std::int64_t>(0, used_bytes(container) - std::max<std::int64_t>(0, lasting_bytes)) +
+           (gauge == host_gauge ? usage.memory_huge_bytes.value_or(0) : 0);
 }
 
 double cores_used(const Container& container, const History& history) {
@@ -60,8 +63,17 @@ Load measure_load(const Snapshot& snapshot, const Settings& settings, const Hist
         const auto outside_bytes = std::max<std::int64_t>(0, host_used - used);
         load.memory[host_gauge] =
             make_gauge(*node.host_memory_bytes, host_used, limits_bytes + outside_bytes, threshold);
+        // It is an estimate, so half of the headroom stays in hand.
+        load.memory[host_gauge].returnable_bytes = std::min(
+            node.host_memory_returnable_bytes.value_or(0), portion_bytes(*node.host_memory_bytes, (1 - threshold) / 2));
     }
     return load;
+}
+
+bool host_is_over_threshold(const Node& node, const Settings& settings) {
+    return node.host_memory_bytes && node.host_memory_available_bytes &&
+           *node.host_memory_bytes - *node.host_memory_available_bytes >
+               portion_bytes(*node.host_memory_bytes, settings.preemption.memory);
 }
 
 std::int64_t reclaim_memory_bytes(const Load& load) { return std::max<std::int64_t>(0, -headroom_bytes(load)); }

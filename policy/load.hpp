@@ -8,14 +8,21 @@ namespace cgwarden::policy {
 
 [[nodiscard]] std::int64_t portion_bytes(std::int64_t bytes, double fraction);
 
-/// What ending a container gives back. Shared memory may outlive it, so only its growth counts.
-[[nodiscard]] std::int64_t memory_gain_bytes(const Container& container);
+/// What ending a container gives back. Of shared memory that may outlive it, only the growth counts.
+[[nodiscard]] std::int64_t memory_gain_bytes(const Container& container, std::size_t gauge = host_gauge);
 
 /// Measured use, but no more than the policy has allowed, whether or not that was carried out.
 [[nodiscard]] double cores_used(const Container& container, const History& history);
 
 /// With an empty history, the load as measured.
 [[nodiscard]] Load measure_load(const Snapshot& snapshot, const Settings& settings, const History& history);
+
+[[nodiscard]] bool host_is_over_threshold(const Node& node, const Settings& settings);
+
+/// What has to be freed: the use above the threshold, but no more than the limits overshoot. Negative for room.
+[[nodiscard]] inline std::int64_t shortage_bytes(const Gauge& memory) {
+    return std::min(memory.excess_bytes, memory.surplus_bytes);
+}
 
 /// All use above the threshold, on the gauge where that is more.
 [[nodiscard]] std::int64_t reclaim_memory_bytes(const Load& load);

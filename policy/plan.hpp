@@ -21,8 +21,8 @@ struct Action {
     Count memory_unreclaimable_bytes;
     Real cores_needed;
     Real cpu_percent;
-    Real cpu_limit_cores;  ///< Empty in a `release` that lifts the limit altogether.
-    Count cpu_weight_target;
+    Real cpu_limit_cores;     ///< Empty in a `release` that lifts the limit altogether.
+    Count cpu_weight_target;  ///< In a `terminate` or a `kill`, the weight that it needs in order to exit.
     Count deadline_in_ms;
 };
 
@@ -30,8 +30,9 @@ struct Action {
 struct Gauge {
     std::int64_t capacity_bytes = 0;
     std::int64_t used_bytes = 0;
-    std::int64_t excess_bytes = 0;   ///< Above the threshold; negative below it.
-    std::int64_t surplus_bytes = 0;  ///< How far the limits overshoot the capacity.
+    std::int64_t excess_bytes = 0;      ///< Above the threshold; negative below it.
+    std::int64_t surplus_bytes = 0;     ///< How far the limits overshoot the capacity.
+    std::int64_t returnable_bytes = 0;  ///< Counted as used, though the kernel can give it back.
 };
 
 /// Indexes of the gauges: the containers against `[node] memory`, and the host as a whole.

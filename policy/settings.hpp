@@ -37,6 +37,7 @@ struct QueuePreemptionSettings {
 };
 
 struct Settings {
+    std::int64_t interval_ms = 1'000;
     ShareSettings shares;
     Thresholds preemption{0.95, 0.95};
     Thresholds admission{0.85, 0.85};

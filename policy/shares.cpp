@@ -1,5 +1,7 @@
 #include "policy/shares.hpp"
 
+#include "policy/lift.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,12 +11,19 @@
 namespace cgwarden::policy {
 namespace {
 
+/// After a change of lift, so many idle containers follow at each sample. Active ones follow at once.
+constexpr int idle_followers_per_sample = 4;
+
 /// The children of one cgroup: weights only compare within it.
 struct Family {
     const Branch* branch = nullptr;
     Family* parent = nullptr;
     double largest_cores = 0;
     std::int64_t total_weight = 0;
+    /// Those whose weight follows from their request.
+    std::vector<Container*> weighted;
+    bool has_rivals = false;  ///< Anything but containers.
+    bool has_unweighted = false;
 
     /// The cores that the weights assure to a child when everything is busy.
     [[nodiscard]] Real assured_cores(Count weight, double host_cores) const {
@@ -35,11 +44,15 @@ public:
         if (branch == snapshot_.branches.end()) return family;
         family.branch = &branch->second;
         family.total_weight = branch->second.rival_weight;
+        family.has_rivals = branch->second.rival_weight > 0 || branch->second.holds_processes;
         if (path.empty()) return family;
         family.parent = &at(parent_path(path));
         family.parent->total_weight += branch->second.cpu_weight.value_or(0);
+        family.parent->has_rivals = true;
         return family;
     }
+
+    [[nodiscard]] const auto& all() const { return by_path_; }
 
 private:
     const Snapshot& snapshot_;
@@ -49,6 +62,7 @@ private:
 Share share_by_itself(const Container& container, const Node& node, const ShareSettings& settings) {
     const Profile& profile = *container.profile;
     Share share;
+    share.has_cpu_rivals = container.share.has_cpu_rivals;
     if (profile.memory_request_bytes) share.cores_entitled = cores_entitled(*profile.memory_request_bytes, settings);
     share.vcores = profile.declared_vcores ? profile.declared_vcores : share.cores_entitled;
     if (const auto percent = container.usage.cpu_percent) {
@@ -58,11 +72,57 @@ Share share_by_itself(const Container& container, const Node& node, const ShareS
     return share;
 }
 
-bool takes_weight(const Container& container) {
-    return container.profile->cpu_weight_managed && container.profile->certainty == Certainty::settled;
+double plain_weight_per_core(double largest_sibling_cores) {
+    return std::min<double>(weight_per_core, highest_weight / std::max(largest_sibling_cores, 1.0));
+}
+
+void move_lifts(const Families& families, std::int64_t now_ms, History& history) {
+    decltype(history.lifts) lifts;
+    std::map<Instance, double> earlier_lifts;
+    int idle_followers = 0;
+    for (const auto& [path, family] : families.all()) {
+        if (family.weighted.empty()) continue;
+        const auto known = history.lifts.find(path);
+        const bool is_new = known == history.lifts.end();
+        Lift& lift = lifts[std::string(path)] = is_new ? Lift{} : known->second;
+        const double before = lift.per_core;
+        const bool has_neighbours = family.has_unweighted || family.weighted.front()->share.has_cpu_rivals;
+        const double needed = has_neighbours ? lift_needed(family.weighted, lift) : 0;
+        follow_need(lift, needed > plain_weight_per_core(family.largest_cores) ? needed : 0, now_ms);
+
+        if (is_new || (lift.per_core == before && history.earlier_lifts.empty())) continue;
+        for (const Container* member : family.weighted) {
+            const auto earlier = history.earlier_lifts.find(member->instance);
+            const double own = earlier == history.earlier_lifts.end() ? before : earlier->second;
+            if (own != lift.per_core && !is_active(*member) && ++idle_followers > idle_followers_per_sample)
+                earlier_lifts[member->instance] = own;
+        }
+    }
+    history.lifts = std::move(lifts);
+    history.earlier_lifts = std::move(earlier_lifts);
+}
+
+void assign_weights(const Family& family, double family_lift, const History& history) {
+    const double plain_per_core = plain_weight_per_core(family.largest_cores);
+    for (Container* member : family.weighted) {
+        const auto earlier = history.earlier_lifts.find(member->instance);
+        const double lift = earlier == history.earlier_lifts.end() ? family_lift : earlier->second;
+        Share& share = member->share;
+        share.cpu_weight_scale = std::max(lift, plain_per_core) / weight_per_core;
+        // Rounded up, or the group could come out just under its due.
+        share.cpu_weight_target =
+            lift > plain_per_core
+                ? std::llround(std::min<double>(highest_weight, std::ceil(*share.cores_entitled * lift - 1e-6)))
+                : weight_for(*share.cores_entitled, family.largest_cores);
+    }
 }
 
 }  // namespace
+
+bool has_weight_target(const Profile& profile) {
+    return profile.cpu_weight_managed && profile.certainty == Certainty::settled &&
+           (profile.memory_request_bytes || profile.service_class == Class::opportunistic);
+}
 
 double cores_entitled(std::int64_t request_bytes, const ShareSettings& settings) {
     auto counted_bytes = std::max(request_bytes, settings.min_memory_bytes);
@@ -71,37 +131,44 @@ double cores_entitled(std::int64_t request_bytes, const ShareSettings& settings)
 }
 
 std::int64_t weight_for(double cores, double largest_sibling_cores) {
-    const double per_core = std::min<double>(weight_per_core, highest_weight / std::max(largest_sibling_cores, 1.0));
-    return std::clamp<std::int64_t>(std::llround(cores * per_core), lowest_weight, highest_weight);
+    return std::clamp<std::int64_t>(std::llround(cores * plain_weight_per_core(largest_sibling_cores)), lowest_weight,
+                                    highest_weight);
 }
 
-void assign_shares(Snapshot& snapshot, const ShareSettings& settings) {
+void assign_shares(Snapshot& snapshot, const ShareSettings& settings, History& history) {
     Families families(snapshot);
     std::vector<const Family*> family_of;
     family_of.reserve(snapshot.containers.size());
     for (Container& container : snapshot.containers) {
-        container.share = share_by_itself(container, snapshot.node, settings);
-        Family& family = families.at(parent_path(container.profile->cgroup));
+        const Profile& profile = *container.profile;
+        Share& share = container.share = share_by_itself(container, snapshot.node, settings);
+        Family& family = families.at(parent_path(profile.cgroup));
         family_of.push_back(&family);
-        family.total_weight += container.profile->cpu_weight.value_or(0);
-        if (takes_weight(container) && container.profile->service_class == Class::guaranteed) {
-            family.largest_cores = std::max(family.largest_cores, container.share.cores_entitled.value_or(0));
+        family.total_weight += profile.cpu_weight.value_or(0);
+        if (has_weight_target(profile) && profile.service_class == Class::opportunistic) {
+            share.cpu_weight_target = lowest_weight;
+        } else if (has_weight_target(profile)) {
+            family.weighted.push_back(&container);
+            family.largest_cores = std::max(family.largest_cores, *share.cores_entitled);
+        } else if (profile.certainty != Certainty::pending && !is_dying(container.state)) {
+            family.has_unweighted = true;
         }
     }
     for (std::size_t index = 0; index < family_of.size(); ++index) {
         Container& container = snapshot.containers[index];
-        const Profile& profile = *container.profile;
+        const Family& family = *family_of[index];
         Share& share = container.share;
-        share.cores_guaranteed = family_of[index]->assured_cores(profile.cpu_weight, snapshot.node.host_cores);
+        // A replay has no branches, and goes by what was recorded.
+        if (family.branch != nullptr) share.has_cpu_rivals = family.has_rivals;
+        share.cores_guaranteed = family.assured_cores(container.profile->cpu_weight, snapshot.node.host_cores);
         if (share.cores_guaranteed && container.cpu_quota_cores) {
             share.cores_guaranteed = std::min(*share.cores_guaranteed, *container.cpu_quota_cores);
         }
-        if (!takes_weight(container)) continue;
-        if (profile.service_class == Class::opportunistic) {
-            share.cpu_weight_target = lowest_weight;
-        } else if (share.cores_entitled) {
-            share.cpu_weight_target = weight_for(*share.cores_entitled, family_of[index]->largest_cores);
-        }
+    }
+    if (snapshot.node.trigger != Trigger::watch) move_lifts(families, snapshot.node.monotonic_ms, history);
+    for (const auto& [path, family] : families.all()) {
+        const auto lift = history.lifts.find(path);
+        assign_weights(family, lift == history.lifts.end() ? 0 : lift->second.per_core, history);
     }
 }
 
@@ -124,6 +191,8 @@ void plan_weights(const Snapshot& snapshot, History& history, Plan& plan) {
         action.why = container.profile->service_class == Class::opportunistic
                          ? "opportunistic work gets the lowest weight"
                          : fmt::format("its request is worth {:.3g} cores", container.share.cores_entitled.value_or(0));
+        if (container.share.cpu_weight_scale > 1)
+            action.why += fmt::format(", scaled by {:.3g} against its neighbours", *container.share.cpu_weight_scale);
     }
     history.weight_offers = std::move(still_open);
 }

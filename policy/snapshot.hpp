@@ -64,6 +64,8 @@ struct Usage {
     Count memory_unreclaimable_bytes;
     Count memory_shared_bytes;
     Count memory_shared_growth_bytes;
+    Count memory_shared_own_bytes;
+    Count memory_huge_bytes;
     Count memory_swap_bytes;
     Count oom_kills;
     Real cpu_percent;
@@ -73,6 +75,8 @@ struct Usage {
 
 /// Filled in by `assign_shares`.
 struct Share {
+    bool has_cpu_rivals = false;
+    Real cpu_weight_scale;
     Count cpu_weight_target;
     Real cores_entitled;
     Real cores_guaranteed;
@@ -101,6 +105,8 @@ struct Demand {
     std::int64_t count = 1;
     bool granted = false;
     bool takes_from_queues = true;
+    /// How much longer its caller waits. With no caller, it stands for `count` separate launches that wait for ever.
+    Count wait_ms = {};
 
     [[nodiscard]] std::int64_t total_bytes() const { return memory_bytes * count; }
 };
@@ -114,6 +120,7 @@ struct Node {
     std::int64_t memory_capacity_bytes = 0;
     Count host_memory_bytes;
     Count host_memory_available_bytes;
+    Count host_memory_returnable_bytes;
     double cores = 1;
     double vcores = 1;
     double host_cores = 1;
@@ -125,18 +132,26 @@ struct Branch {
     Count cpu_weight;
     /// Summed over its busy children that neither are nor hold containers.
     std::int64_t rival_weight = 0;
+    bool holds_processes = false;
 };
 
 struct Snapshot {
     Node node;
     std::vector<Container> containers;
     std::vector<Demand> demands;
+    /// What recently admitted containers have asked for and not yet touched.
+    std::int64_t warming_bytes = 0;
     /// By cgroup path; the root's is empty.
     std::map<std::string, Branch, std::less<>> branches;
 };
 
 [[nodiscard]] inline std::int64_t used_bytes(const Container& container) {
     return container.usage.memory_unreclaimable_bytes.value_or(0);
+}
+
+/// With the huge pages, which count on the host only.
+[[nodiscard]] inline std::int64_t held_bytes(const Usage& usage) {
+    return usage.memory_unreclaimable_bytes.value_or(0) + usage.memory_huge_bytes.value_or(0);
 }
 
 /// What a container occupies in admission and in its queue.

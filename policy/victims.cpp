@@ -2,6 +2,8 @@
 
 #include "policy/load.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace cgwarden::policy {
@@ -12,10 +14,23 @@ constexpr double least_useful_part = 0.05;
 
 }  // namespace
 
-bool may_be_victim(const Container& container, const History& history) {
-    const Profile& profile = *container.profile;
+bool is_preemptable(const Profile& profile) {
     return profile.service_class == Class::opportunistic && profile.certainty == Certainty::settled &&
-           !profile.holds_agent && !is_dying(container.state) && !history.endings.contains(container.instance);
+           !profile.holds_agent;
+}
+
+bool may_be_victim(const Container& container, const History& history) {
+    return is_preemptable(*container.profile) && !is_dying(container.state) &&
+           !history.endings.contains(container.instance);
+}
+
+std::string workload_of(const Profile& profile) {
+    // Under cri-dockerd the name, too, changes with each start.
+    const auto in_pod = profile.labels.find("io.kubernetes.container.name");
+    const std::string& name = in_pod != profile.labels.end() && !profile.pod.empty() ? in_pod->second : profile.name;
+    if (name.empty()) return profile.id;
+    // The parent keeps one user's names apart from another's.
+    return fmt::format("{}/{}/{}/{}", parent_path(profile.cgroup), profile.pod_namespace, profile.pod, name);
 }
 
 bool is_newer(const Container& one, const Container& other) {
@@ -26,7 +41,7 @@ bool is_newer(const Container& one, const Container& other) {
 Candidates line_up(const Snapshot& snapshot, const History& history,
                    const std::function<Candidate(const Container&)>& weigh) {
     struct Place {
-        std::tuple<std::int64_t, bool, double> key;
+        std::tuple<std::int64_t, bool, bool, std::int64_t, double> key;
         Candidate candidate;
     };
     std::vector<Place> places;
@@ -35,9 +50,10 @@ Candidates line_up(const Snapshot& snapshot, const History& history,
         const Candidate candidate = weigh(container);
         if (candidate.gain <= 0) continue;
         // A victim that came straight back goes first again, so that its restarts cost nobody else.
-        const bool first_time = !history.ended_ms.contains(container.profile->id);
-        places.push_back(
-            {{container.profile->priority, first_time, -std::max(0.0, candidate.over_request)}, candidate});
+        const bool first_time = history.ended_ms.empty() || !history.ended_ms.contains(workload_of(*container.profile));
+        places.push_back({{container.profile->priority, !candidate.blame.is_growing, first_time,
+                           -candidate.blame.grown_bytes, -std::max(0.0, candidate.over_request)},
+                          candidate});
     }
     std::sort(places.begin(), places.end(), [](const Place& one, const Place& other) {
         return one.key != other.key ? one.key < other.key
@@ -49,11 +65,13 @@ Candidates line_up(const Snapshot& snapshot, const History& history,
     return line;
 }
 
-Candidates line_up_for_memory(const Snapshot& snapshot, const History& history) {
-    return line_up(snapshot, history, [](const Container& container) {
+Candidates line_up_for_memory(const Snapshot& snapshot, const History& history, std::size_t gauge) {
+    const std::vector<Blame> blames = assign_blame(snapshot, history.trends);
+    return line_up(snapshot, history, [&](const Container& container) {
         const auto over_bytes = used_bytes(container) - container.profile->memory_request_bytes.value_or(0);
-        return Candidate{&container, static_cast<double>(memory_gain_bytes(container)),
-                         static_cast<double>(over_bytes)};
+        return Candidate{&container, static_cast<double>(memory_gain_bytes(container, gauge)),
+                         static_cast<double>(over_bytes),
+                         blames[static_cast<std::size_t>(&container - snapshot.containers.data())]};
     });
 }
 

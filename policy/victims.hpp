@@ -1,7 +1,7 @@
 // Who may be preempted, in which order, and how few of them will do.
 #pragma once
 
-#include "policy/history.hpp"
+#include "policy/growth.hpp"
 
 #include <functional>
 
@@ -11,11 +11,18 @@ struct Candidate {
     const Container* container;
     double gain;  ///< In the unit of the need: bytes or cores.
     double over_request;
+    Blame blame = {};
 };
 using Candidates = std::vector<Candidate>;
 
 /// The one gate that every victim of every kind of preemption passes.
 [[nodiscard]] bool may_be_victim(const Container& container, const History& history);
+
+/// Whether the kernel's OOM killer should go for it first too, in case the agent is not there to act.
+[[nodiscard]] bool is_preemptable(const Profile& profile);
+
+/// What stays the same when a container is started again, as its id does not under kubelet.
+[[nodiscard]] std::string workload_of(const Profile& profile);
 
 [[nodiscard]] bool is_newer(const Container& one, const Container& other);
 
@@ -23,7 +30,8 @@ using Candidates = std::vector<Candidate>;
 [[nodiscard]] Candidates line_up(const Snapshot& snapshot, const History& history,
                                  const std::function<Candidate(const Container&)>& weigh);
 
-[[nodiscard]] Candidates line_up_for_memory(const Snapshot& snapshot, const History& history);
+[[nodiscard]] Candidates line_up_for_memory(const Snapshot& snapshot, const History& history,
+                                            std::size_t gauge = host_gauge);
 
 /// Takes from the front until the need is met, then spares those whom later picks made unnecessary.
 [[nodiscard]] Candidates pick_victims(const Candidates& line, double need);

@@ -1,8 +1,10 @@
 #include "agent/commands/commands.hpp"
 #include "agent/enforce/systemd.hpp"
+#include "agent/runtime/files.hpp"
 #include "agent/text/escape.hpp"
 #include "agent/text/units.hpp"
 #include "cgroup/host.hpp"
+#include "cgroup/members.hpp"
 #include "cgroup/tree.hpp"
 
 #include <fmt/core.h>
@@ -47,15 +49,50 @@ void check_config(const Config& config, Findings& findings) {
     }
 }
 
-std::size_t count_containers(const Config& config, const cgroup::Mounts& mounts, Findings& findings) {
+/// Why the agent could not name a pod's container; empty if it can.
+std::string why_nameless(const cgroup::Match& container, const RuntimePaths& paths) {
+    const Answer answer = identify_from_files(container, paths);
+    if (answer.lookup == Lookup::failed) return answer.problem;
+    if (answer.identity) return answer.identity->is_nameless() ? "their bundles hold no names" : "";
+    if (container.runtime == cgroup::Runtime::docker || answer.made_by_docker)
+        return ::access(paths.docker_socket.c_str(), F_OK) == 0
+                   ? ""
+                   : fmt::format("there is no {}; set [runtimes] docker_socket", paths.docker_socket);
+    if (container.runtime == cgroup::Runtime::crio)
+        return fmt::format("their bundles are not under {}; set [runtimes] crio_state", paths.crio_state);
+    return fmt::format(
+        "their bundles are not under {}, nor where k3s, RKE2, k0s or MicroK8s keep them; set [runtimes] "
+        "containerd_state",
+        paths.containerd_state);
+}
+
+void check_pods(const Config& config, const cgroup::Mounts& mounts, const std::vector<cgroup::Change>& containers,
+                Findings& findings) {
+    std::map<std::string, std::size_t> counts_by_problem;
+    for (const cgroup::Change& container : containers) {
+        const cgroup::Match match = cgroup::recognise(container.path);
+        if (match.qos != cgroup::Qos::none &&
+            cgroup::is_populated(cgroup::open_directory(mounts.tree + container.path), mounts.version) == true)
+            ++counts_by_problem[why_nameless(match, config.runtimes)];
+    }
+    for (const auto& [problem, count] : counts_by_problem) {
+        findings.check(problem.empty(), fmt::format("name {} container(s) of pods", count),
+                       problem + ". Until then they are never preempted");
+    }
+}
+
+/// Returns how many there are.
+std::size_t check_containers(const Config& config, const cgroup::Mounts& mounts, Findings& findings) {
     cgroup::Tree tree(
         mounts, [&](const std::string& path) { return match_cgroup(config.rules, path).role; },
         [&](const std::string& problem) { findings.check(false, "follow the whole cgroup tree", problem); });
-    return tree.rescan().size();
+    const auto containers = tree.rescan();
+    check_pods(config, mounts, containers, findings);
+    return containers.size();
 }
 
 void check_kernel(const Config& config, const cgroup::Mounts& mounts, Findings& findings) {
-    const auto containers = count_containers(config, mounts, findings);
+    const auto containers = check_containers(config, mounts, findings);
     findings.note(fmt::format("cgroup v{} at {}, with {} container cgroup(s)", static_cast<int>(mounts.version),
                               config.node.cgroup_root, containers));
     findings.check(mounts.offers(Controller::memory), "measure memory",

@@ -14,13 +14,13 @@ public:
           warden_(loop_, config_, mounts_, nullptr, observer()) {
         config_.mode = Mode::observe;
         config_.output.prometheus.reset();
-        config_.interval_ms = std::min(config_.interval_ms, longest_interval_ms);
-        warden_.start(std::min(config_.interval_ms, Warden::quick_interval_ms));
+        config_.policy.interval_ms = std::min(config_.policy.interval_ms, longest_interval_ms);
+        warden_.start(std::min(config_.policy.interval_ms, Warden::quick_interval_ms));
     }
 
     std::string answer(const Request& request) {
         asked_ms_ = monotonic_ms();
-        if (asked_ms_ - sampled_ms_ >= config_.interval_ms) loop_.run();
+        if (asked_ms_ - sampled_ms_ >= config_.policy.interval_ms) loop_.run();
         return Answers(config_, mounts_, warden_, casebook_).to(request, 0);
     }
 

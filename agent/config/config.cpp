@@ -202,7 +202,7 @@ Config read_config(std::string_view text, const std::string& file, std::set<std:
     QueueIndex queue_index;
     Section::read_document(text, file, keys_seen, [&](Section& top) {
         set_if(config.mode, top.choice<Mode>("mode"));
-        set_if(config.interval_ms, top.duration_ms("interval", shortest_interval_ms, hour_ms));
+        set_if(config.policy.interval_ms, top.duration_ms("interval", shortest_interval_ms, hour_ms));
         top.table("node", [&](Section& section) { read_node(section, config.node, node_label); });
         top.table("shares", [&](Section& section) { read_shares(section, config.policy.shares); });
         top.table("preemption", [&](Section& section) { read_preemption(section, config.policy); });
@@ -214,6 +214,7 @@ Config read_config(std::string_view text, const std::string& file, std::set<std:
         top.table("queue_preemption",
                   [&](Section& section) { read_queue_preemption(section, config.policy.queue_preemption); });
     });
+    config.runtimes.host_root = config.node.proc_root + "/1/root";
     try {
         config.policy.queues = policy::QueueTree(queues, node_label);
     } catch (const policy::QueueError& error) {

@@ -40,13 +40,13 @@ struct RuntimePaths {
     std::string podman_storage = "/var/lib/containers/storage";
     std::string containerd_state = "/run/containerd";
     std::string crio_state = "/run/containers/storage";
+    std::string host_root = "/proc/1/root";  ///< Follows `proc_root`.
     bool operator==(const RuntimePaths&) const = default;
 };
 
 struct Config {
     std::string file;  ///< Empty when running on the defaults.
     Mode mode = Mode::observe;
-    std::int64_t interval_ms = 1'000;
     NodeConfig node;
     policy::Settings policy;
     std::optional<gid_t> admission_group;

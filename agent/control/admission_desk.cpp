@@ -49,7 +49,12 @@ void AdmissionDesk::greet(const policy::Container& container) {
 
 void AdmissionDesk::publish() {
     snapshot_.demands.clear();
-    for (const Entry& entry : entries_) snapshot_.demands.push_back(entry.demand);
+    const auto now_ms = monotonic_ms();
+    for (const Entry& entry : entries_) {
+        policy::Demand& demand = snapshot_.demands.emplace_back(entry.demand);
+        demand.wait_ms = demand.granted ? policy::Count{} : std::max<std::int64_t>(0, entry.until_ms - now_ms);
+    }
+    snapshot_.warming_bytes = entries_.empty() ? 0 : warming_bytes();
 }
 
 std::int64_t AdmissionDesk::warming_bytes() const {
@@ -78,7 +83,7 @@ void AdmissionDesk::review() {
     if (std::ranges::all_of(snapshot_.demands, &policy::Demand::granted)) return;
 
     using Kind = policy::Verdict::Kind;
-    const auto verdicts = policy::judge_demands(snapshot_, config_.policy, history_, warming_bytes());
+    const auto verdicts = policy::judge_demands(snapshot_, config_.policy, history_);
     policy::Count next_deadline_ms;
     auto entry = entries_.begin();
     for (const policy::Verdict& verdict : verdicts) {

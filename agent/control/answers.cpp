@@ -27,7 +27,7 @@ Start describe_start(const Config& config, const cgroup::Mounts& mounts) {
             record_format,
             config.mode,
             static_cast<std::int64_t>(mounts.version),
-            config.interval_ms,
+            config.policy.interval_ms,
             config.policy.preemption.memory,
             config.policy.preemption.cpu,
             config.policy.max_cpu_overruns};
@@ -38,7 +38,7 @@ std::vector<Standing> Answers::standings() const {
     std::vector<Standing> standings(containers.size());
     std::int64_t rank = 0;
     for (const auto& candidate : policy::line_up_for_memory(warden_.snapshot(), warden_.history())) {
-        standings[static_cast<std::size_t>(candidate.container - containers.data())].victim_rank = ++rank;
+        standings[static_cast<std::size_t>(candidate.container - containers.data())] = {++rank, candidate.blame};
     }
     return standings;
 }

@@ -36,8 +36,14 @@ std::string explain_weight(const policy::Container& container, const Facts& fact
         counted += fmt::format(", cut to max_memory {},", format_size(shares.max_memory_bytes));
     auto text = fmt::format("{} / {} per core = {:.4g} cores; x 100 = weight {}", counted,
                             format_size(shares.memory_per_core_bytes), cores, unscaled);
-    if (const auto target = container.share.cpu_weight_target; target && *target < unscaled) {
-        text += fmt::format("; scaled to {} with its siblings, as the kernel's maximum is {}", *target,
+    const auto target = container.share.cpu_weight_target.value_or(unscaled);
+    if (const double scale = container.share.cpu_weight_scale.value_or(1); scale > 1) {
+        text += fmt::format(
+            "; x {:.3g} with its siblings = {}, so that the busy ones average the default weight, {}, against "
+            "neighbours that the agent does not weight",
+            scale, target, policy::default_weight);
+    } else if (target < unscaled) {
+        text += fmt::format("; scaled to {} with its siblings, as the kernel's maximum is {}", target,
                             policy::highest_weight);
     }
     return text;
@@ -46,9 +52,14 @@ std::string explain_weight(const policy::Container& container, const Facts& fact
 std::string explain_standing(const policy::Container& container, Standing standing) {
     const policy::Profile& profile = *container.profile;
     if (standing.victim_rank) {
+        const policy::Blame& blame = standing.blame;
+        const auto growth = blame.grown_bytes == 0
+                                ? ""
+                                : fmt::format("grown by {} lately{}, ", format_size(blame.grown_bytes),
+                                              blame.is_growing ? " and still growing" : "");
         const auto over_bytes = policy::used_bytes(container) - profile.memory_request_bytes.value_or(0);
-        return fmt::format("number {} in line: priority {}, {} {} its request; ending it would free {}",
-                           *standing.victim_rank, profile.priority, format_size(std::abs(over_bytes)),
+        return fmt::format("number {} in line: priority {}, {}{} {} its request; ending it would free {}",
+                           *standing.victim_rank, profile.priority, growth, format_size(std::abs(over_bytes)),
                            over_bytes > 0 ? "over" : "under", format_size(policy::memory_gain_bytes(container)));
     }
     if (profile.certainty != policy::Certainty::settled) return fmt::format("none: {}", unsettled);

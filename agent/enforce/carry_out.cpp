@@ -1,5 +1,7 @@
 #include "agent/enforce/carry_out.hpp"
 
+#include <fmt/core.h>
+
 namespace cgwarden {
 namespace {
 
@@ -31,9 +33,19 @@ cgroup::Signalled send_signal(Verb verb, const cgroup::Reader& container, Change
     return all;
 }
 
-void lift_all(const std::vector<cgroup::Address>& homes, Changes& changes) {
+void see_victim_out(const policy::Action& action, const std::vector<cgroup::Address>& homes, Changes& changes) {
     for (const cgroup::Address& home : homes) {
-        for (const Knob knob : {Knob::freeze, Knob::quota, Knob::weight}) changes.undo(home, knob);
+        for (const Knob knob : {Knob::freeze, Knob::quota}) changes.undo(home, knob);
+        changes.hurry_exit(home, action.cpu_weight_target);
+    }
+    const auto name = policy::name_or_short_id(action.profile->name, action.profile->id);
+    changes.tell_unit(homes.front(), fmt::format("{} {}, which is opportunistic: {}",
+                                                 action.verb == Verb::kill ? "killed" : "preempted", name, action.why));
+}
+
+void undo_all_on(const std::vector<cgroup::Address>& homes, Changes& changes) {
+    for (const cgroup::Address& home : homes) {
+        for (const Knob knob : {Knob::freeze, Knob::quota, Knob::weight, Knob::oom_score}) changes.undo(home, knob);
     }
 }
 

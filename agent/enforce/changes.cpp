@@ -1,6 +1,8 @@
 #include "agent/enforce/changes.hpp"
 
+#include "agent/output/message.hpp"
 #include "cgroup/members.hpp"
+#include "cgroup/oom_scores.hpp"
 
 #include <algorithm>
 
@@ -15,6 +17,11 @@ void report(const Done& done, const std::string& error) {
 
 std::int64_t tighter_quota(std::int64_t ours_us, std::int64_t theirs_us) {
     return theirs_us == cgroup::no_quota ? ours_us : std::min(ours_us, theirs_us);
+}
+
+std::string write_directly(const cgroup::Address& group, Knob knob, std::int64_t value) {
+    const auto error = cgroup::write_knob(group, knob, value);
+    return error && group.open_in_tree() ? error.message() : std::string();
 }
 
 /// A scope's properties end with it. A service keeps them, and would start its next life with ours.
@@ -36,6 +43,32 @@ void Changes::set_weight(const cgroup::Address& group, std::int64_t weight, cons
     change(group, Knob::weight, cgroup::to_kernel_weight(weight, mounts_.version), done);
 }
 
+void Changes::hurry_exit(const cgroup::Address& group, cgroup::Count weight) {
+    // Not through systemd, which is slow when it matters, and would hand the weight on to the unit's next life.
+    if (weight) change(group, Knob::weight, cgroup::to_kernel_weight(*weight, mounts_.version), {}, Road::direct);
+    workers_->reaper.run([group] { cgroup::release_memory_of_dying(group); });
+}
+
+void Changes::tell_unit(const cgroup::Address& group, const std::string& message) {
+    const auto unit = under_systemd_ ? cgroup::enclosing_unit_of(group.path) : std::nullopt;
+    if (!unit) return;
+    std::string line = message_record(message);
+    line.pop_back();
+    workers_->systemd.run([unit, line = std::move(line)] { Systemd::tell_unit(*unit, line); });
+}
+
+void Changes::raise_oom_score(const cgroup::Address& group) {
+    constexpr auto highest = cgroup::highest_oom_score;
+    const LedgerEntry* entry = ledger_.find(group.inode, Knob::oom_score);
+    const auto before = entry != nullptr ? entry->before : cgroup::read_usual_oom_score(group).value_or(highest);
+    if (before == highest ||
+        (entry == nullptr && !note({group.path, group.inode, Knob::oom_score, before, highest, highest}, {})))
+        return;
+    write(group, Knob::oom_score, before, highest, [this](const std::string& error) {
+        if (!error.empty()) warn_("cannot make opportunistic processes the OOM killer's first choice: " + error);
+    });
+}
+
 void Changes::throttle(const cgroup::Address& group, double cores, const Done& done) {
     const auto quota = cgroup::read_quota(group.open(cgroup::Controller::cpu), mounts_.version);
     const auto current_us = quota.quota_us.value_or(cgroup::no_quota);
@@ -55,7 +88,16 @@ bool Changes::is_ours(const LedgerEntry& entry, cgroup::Count value) const {
     return entry.owns(value) || in_flight_.contains({entry.inode, entry.knob});
 }
 
-void Changes::change(const cgroup::Address& group, Knob knob, std::int64_t value, const Done& done) {
+bool Changes::note(const LedgerEntry& entry, const Done& done) {
+    const auto error = ledger_.put(entry);
+    if (error) {
+        warn_("cannot write the ledger (" + error.message() + "), so no weight, throttle or freeze is applied");
+        report(done, "cannot write the ledger: " + error.message());
+    }
+    return !error;
+}
+
+void Changes::change(const cgroup::Address& group, Knob knob, std::int64_t value, const Done& done, Road road) {
     auto current = cgroup::read_knob(group, knob);
     // systemd switches the controller on for a unit once it has a setting.
     if (!current && knob == Knob::quota && under_systemd_ && cgroup::system_unit_of(group.path) && group.open_in_tree())
@@ -69,42 +111,50 @@ void Changes::change(const cgroup::Address& group, Knob knob, std::int64_t value
         entry.before = earlier->before;
         entry.ours_earlier = *current;
     }
-    if (const auto error = ledger_.put(entry)) {
-        warn_("cannot write the ledger (" + error.message() + "), so no weight, throttle or freeze is applied");
-        return report(done, "cannot write the ledger: " + error.message());
-    }
-    write(group, knob, value, done);
+    if (!note(entry, done)) return;
+    if (road == Road::direct) return report(done, write_directly(group, knob, value));
+    write(group, knob, entry.before == *current ? cgroup::Count{} : current, value, done);
 }
 
-void Changes::write(const cgroup::Address& group, Knob knob, std::int64_t value, const Done& done) {
-    const auto write_directly = [=] {
-        const auto error = cgroup::write_knob(group, knob, value);
-        return error && group.open_in_tree() ? error.message() : std::string();
-    };
-    const auto property = under_systemd_ ? cgroup::as_unit_property(group, knob, value) : std::nullopt;
-    if (!property) return report(done, write_directly());
+Changes::Written Changes::write_unit(const cgroup::Address& group, Knob knob, cgroup::Count replaced,
+                                     std::int64_t value) {
+    const bool is_there = static_cast<bool>(group.open_in_tree());
+    if (!is_there && !outlives_cgroup(group.path)) return {};
+    const auto property = *cgroup::as_unit_property(group, knob, value);
+    // Only systemd can switch a controller on, or take back a setting that it was given.
+    if (systemd_.restricts_devices(property.unit) && (!is_there || cgroup::read_knob(group, knob)) &&
+        !(replaced && systemd_.holds(*cgroup::as_unit_property(group, knob, *replaced))))
+        return {{}, write_directly(group, knob, value)};
+    const auto refusal = systemd_.set(property);
+    if (refusal.empty() || !group.open_in_tree()) return {};
+    // Nomad's scopes, and a container whose name ends like a unit's, only look like systemd's.
+    return {refusal == Systemd::no_such_unit ? "" : refusal, write_directly(group, knob, value)};
+}
 
-    // Returns systemd's refusal, and the error if the direct write then failed too.
-    const auto call = [=, this]() -> std::pair<std::string, std::string> {
-        if (!group.open_in_tree() && !outlives_cgroup(group.path)) return {};
-        const auto refusal = systemd_.set(*property);
-        if (refusal.empty() || !group.open_in_tree()) return {};
-        // Nomad's scopes, and a container whose name ends like a unit's, only look like systemd's.
-        return {refusal == Systemd::no_such_unit ? "" : refusal, write_directly()};
+void Changes::write(const cgroup::Address& group, Knob knob, cgroup::Count replaced, std::int64_t value,
+                    const Done& done) {
+    const bool is_per_process = knob == Knob::oom_score;
+    if (!is_per_process && !(under_systemd_ && cgroup::as_unit_property(group, knob, value)))
+        return report(done, write_directly(group, knob, value));
+
+    const auto call = [=, this]() -> Written {
+        if (!is_per_process) return write_unit(group, knob, replaced, value);
+        const auto error = cgroup::replace_oom_scores(group, *replaced, value);
+        return {{}, error ? error.message() : ""};
     };
-    const auto conclude = [=, this](const std::pair<std::string, std::string>& outcome) {
-        if (!outcome.first.empty())
-            warn_("systemd did not take a setting (" + outcome.first +
+    const auto conclude = [=, this](const Written& written) {
+        if (!written.refusal.empty())
+            warn_("systemd did not take a setting (" + written.refusal +
                   "), so it is written directly, and again after a daemon-reload");
-        report(done, outcome.second);
+        report(done, written.error);
     };
     if (loop_ == nullptr) return conclude(call());
     const Ledger::Key key{group.inode, knob};
     ++in_flight_[key];
-    worker_->run([=, this, loop = loop_] {
-        loop->post([=, this, outcome = call()] {
+    (is_per_process ? workers_->scores : workers_->systemd).run([=, this, loop = loop_] {
+        loop->post([=, this, written = call()] {
             if (--in_flight_[key] <= 0) in_flight_.erase(key);
-            conclude(outcome);
+            conclude(written);
         });
     });
 }
@@ -113,7 +163,8 @@ void Changes::undo(const cgroup::Address& group, Knob knob, const Done& done) {
     const LedgerEntry* found = ledger_.find(group.inode, knob);
     if (found == nullptr) return report(done, "");
     const LedgerEntry entry = *found;
-    const auto current = cgroup::read_knob(group, knob);
+    // Whose score it is gets settled process by process.
+    const auto current = knob == Knob::oom_score ? entry.ours : cgroup::read_knob(group, knob);
     if (!current && !cgroup::means_gone(cgroup::last_error()))
         return report(done, group.path + ": " + cgroup::last_error().message());
     const bool lingers_in_systemd = !current && under_systemd_ && knob != Knob::freeze && outlives_cgroup(group.path);
@@ -121,7 +172,7 @@ void Changes::undo(const cgroup::Address& group, Knob knob, const Done& done) {
         ledger_.drop(group.inode, knob);
         return report(done, "");
     }
-    write(group, knob, entry.before, [=, this](const std::string& error) {
+    write(group, knob, entry.ours, entry.before, [=, this](const std::string& error) {
         // A newer change may have been queued meanwhile, and needs its entry.
         if (error.empty() && !in_flight_.contains({entry.inode, knob})) ledger_.drop(entry.inode, knob);
         report(done, error.empty() ? error : entry.cgroup + ": " + error);
@@ -131,7 +182,7 @@ void Changes::undo(const cgroup::Address& group, Knob knob, const Done& done) {
 std::size_t Changes::undo_all(Scope scope, const Done& done) {
     std::vector<LedgerEntry> due;
     for (const auto& [key, entry] : ledger_.entries()) {
-        if (scope == Scope::everything || entry.knob != Knob::weight) due.push_back(entry);
+        if (scope == Scope::everything || entry.knob == Knob::quota || entry.knob == Knob::freeze) due.push_back(entry);
     }
     for (const LedgerEntry& entry : due) undo(address_of(entry), entry.knob, done);
     return due.size();
@@ -176,7 +227,7 @@ void Changes::prune() {
 }
 
 void Changes::stop_deferring() {
-    worker_.reset();
+    workers_ = std::make_unique<Workers>();
     loop_ = nullptr;
     in_flight_.clear();
 }

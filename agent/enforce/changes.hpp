@@ -21,6 +21,12 @@ public:
     /// Never looser than the quota that the group had.
     void throttle(const cgroup::Address& group, double cores, const Done& done);
     void freeze(const cgroup::Address& group, const Done& done);
+    /// Makes its processes the OOM killer's first choice. Call it again when others may have joined them.
+    void raise_oom_score(const cgroup::Address& group);
+    /// For a group that has been signalled: gives it `weight`, and frees what its dying processes hold.
+    void hurry_exit(const cgroup::Address& group, cgroup::Count weight);
+    /// Does nothing unless the group belongs to one of systemd's units.
+    void tell_unit(const cgroup::Address& group, const std::string& message);
     void undo(const cgroup::Address& group, cgroup::Knob knob, const Done& done = {});
 
     /// Holds are throttles and freezes. Returns how many entries there were.
@@ -40,8 +46,26 @@ public:
     void stop_deferring();
 
 private:
-    void change(const cgroup::Address& group, cgroup::Knob knob, std::int64_t value, const Done& done);
-    void write(const cgroup::Address& group, cgroup::Knob knob, std::int64_t value, const Done& done);
+    enum class Road { usual, direct };
+    struct Written {
+        std::string refusal;  ///< systemd's.
+        std::string error;
+    };
+    /// Apart, so that none waits behind another.
+    struct Workers {
+        Worker systemd;
+        Worker scores;
+        Worker reaper;
+    };
+
+    void change(const cgroup::Address& group, cgroup::Knob knob, std::int64_t value, const Done& done,
+                Road road = Road::usual);
+    bool note(const LedgerEntry& entry, const Done& done);
+    /// `replaced` is the present value, if the change or its undoing has to know it.
+    void write(const cgroup::Address& group, cgroup::Knob knob, cgroup::Count replaced, std::int64_t value,
+               const Done& done);
+    /// Blocks.
+    Written write_unit(const cgroup::Address& group, cgroup::Knob knob, cgroup::Count replaced, std::int64_t value);
     [[nodiscard]] bool is_ours(const LedgerEntry& entry, cgroup::Count value) const;
     [[nodiscard]] cgroup::Address address_of(const LedgerEntry& entry) const {
         return {&mounts_, entry.cgroup, entry.inode};
@@ -54,7 +78,7 @@ private:
     bool under_systemd_;
     Systemd systemd_;
     std::map<Ledger::Key, int> in_flight_;
-    std::unique_ptr<Worker> worker_ = std::make_unique<Worker>();
+    std::unique_ptr<Workers> workers_ = std::make_unique<Workers>();
 };
 
 }  // namespace cgwarden

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/text/errors.hpp"
+#include "agent/text/line_file.hpp"
 #include "cgroup/knobs.hpp"
 
 #include <map>
@@ -20,14 +21,14 @@ struct LedgerEntry {
     [[nodiscard]] bool owns(cgroup::Count value) const { return value == ours || value == ours_earlier; }
 };
 
-/// A file of JSON lines that only grows, and is rewritten once it is mostly history.
-/// It has to outlive the process but not the machine, so it is never synced.
 class Ledger {
 public:
     using Key = std::pair<ino_t, cgroup::Knob>;
 
     /// Passes over damaged lines, with a warning. Throws if the file is unreadable or from a later version.
     Ledger(std::string path, const Warn& warn);
+    Ledger(const Ledger&) = delete;
+    Ledger& operator=(const Ledger&) = delete;
 
     [[nodiscard]] const std::map<Key, LedgerEntry>& entries() const { return entries_; }
     [[nodiscard]] const LedgerEntry* find(ino_t inode, cgroup::Knob knob) const;
@@ -37,14 +38,12 @@ public:
     void drop(ino_t inode, cgroup::Knob knob);
 
 private:
-    void load(std::string_view text, const Warn& warn);
-    std::error_code append(const std::string& line);
-    std::error_code rewrite();
+    /// False if the file is from an earlier boot.
+    bool load_line(std::string_view text);
+    [[nodiscard]] std::string whole_text() const;
 
-    std::string path_;
     std::string boot_id_;
-    cgroup::Fd file_;
-    std::size_t lines_ = 0;
+    LineFile file_;
     std::map<Key, LedgerEntry> entries_;
 };
 

@@ -1,4 +1,5 @@
-// The directory that holds the ledger and the control socket, and the lock that admits one agent to it.
+// The directory that holds the ledger, the known identities and the control socket, and the lock that admits one agent
+// to it.
 #pragma once
 
 #include "cgroup/file.hpp"
@@ -17,6 +18,7 @@ public:
     explicit StateDir(std::string path);
 
     [[nodiscard]] std::string ledger_path() const { return path_ + "/ledger"; }
+    [[nodiscard]] std::string identities_path() const { return path_ + "/identities"; }
     [[nodiscard]] static std::string socket_path(const std::string& state_dir) { return state_dir + "/control.sock"; }
 
 private:

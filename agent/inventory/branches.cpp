@@ -34,7 +34,7 @@ void Branches::refresh(std::int64_t now_ms, std::int64_t period_ms) {
         if (now_ms < use.due_ms) continue;
         use.due_ms = now_ms + period_ms;
         const auto rivalry = cgroup::read_rivalry(mounts_, path, is_counted);
-        snapshot_.branches[path] = {rivalry.own_weight, rivalry.rival_weight};
+        snapshot_.branches[path] = {rivalry.own_weight, rivalry.rival_weight, rivalry.holds_processes};
     }
 }
 

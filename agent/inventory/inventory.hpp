@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/inventory/branches.hpp"
-#include "agent/inventory/tracked.hpp"
+#include "agent/inventory/holdings.hpp"
 #include "agent/runtime/directory.hpp"
 #include "cgroup/host.hpp"
 
@@ -21,6 +21,8 @@ public:
         std::function<policy::Count(const cgroup::Address&)> settings_read;
         /// A container has arrived, or its profile has changed.
         std::function<void(const policy::Container&)> profile_changed;
+        /// Processes may have joined a container.
+        std::function<void(const policy::Container&)> members_changed;
         /// An empty container has changed, and may be about to fill with nothing to announce it.
         std::function<void()> may_fill_unseen;
         std::function<void(const policy::Container&, const Tracked&, const std::string& ended_by)> exited;
@@ -33,6 +35,8 @@ public:
     [[nodiscard]] const policy::Snapshot& snapshot() const { return snapshot_; }
     [[nodiscard]] const Tracked& tracked(std::size_t slot) const { return *live_[slot]; }
     [[nodiscard]] Tracked* find(policy::Instance instance) const;
+
+    void keep_identities_in(const std::string& path) { directory_.keep_answers_in(path); }
 
     /// Walks the tree and works out every profile afresh: at the start, and after a reload.
     void rebuild();
@@ -66,6 +70,8 @@ private:
     void follow_members(Tracked& tracked);
     void wake(Tracked& tracked);
     void poll_dormant();
+    [[nodiscard]] bool has_outgrown_pause(Tracked& tracked);
+    void update_holdings(Tracked& tracked);
     void retire(Tracked& tracked);
     void retire_finished();
     void learn_identity(policy::Instance instance, const Answer& answer);
@@ -82,12 +88,12 @@ private:
     const cgroup::Mounts& mounts_;
     Hooks hooks_;
     cgroup::Host host_;
-    cgroup::HostMemory host_memory_;
     cgroup::DescriptorBudget budget_;
     cgroup::Tree tree_;
     policy::Snapshot snapshot_;
     Branches branches_;
     Directory directory_;
+    Holdings holdings_;
 
     std::unordered_map<std::string, Tracked> by_path_;
     std::vector<Tracked*> live_;  ///< In step with the snapshot's containers.
@@ -101,6 +107,7 @@ private:
     std::int64_t now_ms_ = 0;
     std::int64_t interval_ms_ = 0;
     std::int64_t rescan_due_ms_ = 0;
+    std::int64_t zones_due_ms_ = 0;
     std::size_t unsampled_ = 0;
     /// In this interval and the one before.
     std::size_t memory_moves_ = 0;

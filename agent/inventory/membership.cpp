@@ -12,6 +12,9 @@
 namespace cgwarden {
 namespace {
 
+/// A pause process needs well under a mebibyte. Under gVisor or Kata, the sandbox holds the whole pod's memory.
+bool is_mere_pause(const policy::Usage& usage) { return usage.memory_unreclaimable_bytes < 32 * policy::mebibyte; }
+
 std::optional<std::vector<pid_t>> members_of(const Tracked& tracked) {
     std::vector<pid_t> all;
     for (const cgroup::Address& home : tracked.reader.homes()) {
@@ -37,7 +40,14 @@ Inventory::Inventory(EventLoop& loop, const Config& config, const cgroup::Mounts
       directory_(
           loop, config.runtimes,
           [this](policy::Instance instance, const Answer& answer) { learn_identity(instance, answer); }, hooks_.warn),
-      interval_ms_(config.interval_ms) {
+      holdings_(loop,
+                [this](policy::Instance instance, std::int64_t own_bytes) {
+                    Tracked* tracked = find(instance);
+                    if (tracked == nullptr) return;
+                    tracked->life->inspecting = false;
+                    container_of(*tracked).usage.memory_shared_own_bytes = own_bytes;
+                }),
+      interval_ms_(config.policy.interval_ms) {
     if (!read_host().total_bytes && !config.node.memory_bytes) {
         throw std::runtime_error(fmt::format(
             "cannot read MemTotal from {}/meminfo; fix proc_root, or set [node] memory", config.node.proc_root));
@@ -71,7 +81,7 @@ void Inventory::apply(const std::vector<cgroup::Change>& changes) {
         if (change.kind == Kind::appeared) {
             const auto [entry, added] =
                 by_path_.try_emplace(change.path, cgroup::Address{&mounts_, change.path, change.inode},
-                                     match_cgroup(config_.rules, change.path), budget_);
+                                     match_cgroup(config_.rules, change.path), host_, budget_);
             dormant_.insert(&entry->second);
         } else if (change.kind == Kind::vanished) {
             Tracked& tracked = by_path_.at(change.path);
@@ -93,7 +103,7 @@ void Inventory::apply(const std::vector<cgroup::Change>& changes) {
         } else {
             wake(tracked);
             // On v1 a process that joins a child cgroup raises no event here.
-            if (!tracked.life && !tracked.is_sandbox && !mounts_.is_v2()) hooks_.may_fill_unseen();
+            if (!tracked.life && !tracked.is_pause && !mounts_.is_v2()) hooks_.may_fill_unseen();
         }
     }
     retire_finished();
@@ -110,11 +120,12 @@ void Inventory::follow_members(Tracked& tracked) {
     if (replaced) return retire(tracked);
     if (pids->empty()) measure(tracked, {.everything = true});
     if (pids->empty()) check_presence(tracked);
-    if (tracked.life->over) retire(tracked);
+    if (tracked.life->over) return retire(tracked);
+    hooks_.members_changed(container_of(tracked));
 }
 
 void Inventory::wake(Tracked& tracked) {
-    if (tracked.is_sandbox) return;
+    if (tracked.is_pause) return;
     const auto pids = members_of(tracked).value_or(std::vector<pid_t>{});
     // Processes of another PID namespace are not listed, yet they count.
     if (pids.empty() && tracked.reader.read_populated() != true) return;
@@ -125,7 +136,7 @@ void Inventory::wake(Tracked& tracked) {
     ids_.insert(facts.id);
     facts.holds_agent = std::ranges::binary_search(pids, ::getpid());
     facts.process_started_unix_ms = host_.started_unix_ms(pids);
-    facts.host_memory_bytes = host_memory_.total_bytes;
+    facts.host_memory_bytes = host_.memory().total_bytes;
 
     tracked.life.emplace().slot = live_.size();
     if (!pids.empty()) tracked.life->first_pid = pids.front();
@@ -143,16 +154,26 @@ void Inventory::wake(Tracked& tracked) {
     read_settings(tracked);
     measure(tracked, {.everything = true});
     container_of(tracked).usage.oom_kills = tracked.reader.read_oom_kills();
+    // One that is known from its first moment gets no answer to say so.
+    if (facts.answer.identity && facts.answer.identity->is_sandbox)
+        learn_identity(last_instance_, Answer(facts.answer));
+}
+
+bool Inventory::has_outgrown_pause(Tracked& tracked) {
+    if (!tracked.meter.stirred(tracked.reader)) return false;
+    policy::Usage usage;
+    tracked.meter.measure(tracked.reader, tracked.facts.limits, {.everything = true}, usage);
+    return !is_mere_pause(usage);
 }
 
 void Inventory::poll_dormant() {
     std::vector<Tracked*> stirred;
     for (Tracked* tracked : dormant_) {
-        const bool due = now_ms_ >= tracked->refresh_due_ms;
+        if (tracked->is_pause && !has_outgrown_pause(*tracked)) continue;
+        const bool due = std::exchange(tracked->is_pause, false) || now_ms_ >= tracked->refresh_due_ms;
         if (due) tracked->refresh_due_ms = now_ms_ + refresh_period_ms();
         const bool announces_itself = mounts_.is_v2() && tracked->watched;
-        if (!tracked->is_sandbox && ((!announces_itself && tracked->meter.stirred(tracked->reader)) || due))
-            stirred.push_back(tracked);
+        if ((!announces_itself && tracked->meter.stirred(tracked->reader)) || due) stirred.push_back(tracked);
     }
     for (Tracked* tracked : stirred) wake(*tracked);
 }
@@ -162,7 +183,7 @@ void Inventory::retire(Tracked& tracked) {
     const auto instance = container_of(tracked).instance;
     const bool may_be_sandbox =
         tracked.facts.match.qos != cgroup::Qos::none && tracked.facts.answer.lookup == Lookup::pending;
-    if (tracked.life->sampled || !(tracked.is_sandbox || may_be_sandbox))
+    if (tracked.life->sampled || !(tracked.is_pause || may_be_sandbox))
         hooks_.exited(container_of(tracked), tracked, who_ended(tracked));
 
     directory_.forget(instance);
@@ -189,8 +210,8 @@ void Inventory::retire_finished() {
 void Inventory::learn_identity(policy::Instance instance, const Answer& answer) {
     Tracked& tracked = *by_instance_.at(instance);
     tracked.facts.answer = answer;
-    tracked.is_sandbox = answer.identity && answer.identity->is_sandbox;
-    if (tracked.is_sandbox) return retire(tracked);
+    tracked.is_pause = answer.identity && answer.identity->is_sandbox && is_mere_pause(container_of(tracked).usage);
+    if (tracked.is_pause) return retire(tracked);
     resolve(tracked);
 }
 
@@ -222,6 +243,7 @@ void Inventory::resolve(Tracked& tracked) {
     }
     policy::Container& container = container_of(tracked);
     container.profile = std::make_shared<const policy::Profile>(std::move(resolved.profile));
+    update_holdings(tracked);
     hooks_.profile_changed(container);
 }
 

@@ -74,11 +74,13 @@ void Meter::update_memory(cgroup::Reader& reader, const cgroup::Limits& limits, 
         usage.memory_working_set_bytes =
             std::max<std::int64_t>(0, *usage.memory_usage_bytes - *memory_.inactive_file_bytes);
     }
+    // Only a sample moves the baseline, so that reading again loses no growth.
+    if (request.ends_interval || !shared_at_sample_bytes_)
+        shared_at_sample_before_bytes_ = std::exchange(shared_at_sample_bytes_, memory_.shared_bytes);
     usage.memory_shared_growth_bytes.reset();
-    if (memory_.shared_bytes && sampled_shared_bytes_) {
-        usage.memory_shared_growth_bytes = std::max<std::int64_t>(0, *memory_.shared_bytes - *sampled_shared_bytes_);
-    }
-    if (request.ends_interval || !sampled_shared_bytes_) sampled_shared_bytes_ = memory_.shared_bytes;
+    const auto base_bytes = shared_at_sample_before_bytes_ ? shared_at_sample_before_bytes_ : shared_at_sample_bytes_;
+    if (memory_.shared_bytes && base_bytes)
+        usage.memory_shared_growth_bytes = std::max<std::int64_t>(0, *memory_.shared_bytes - *base_bytes);
 }
 
 }  // namespace cgwarden

@@ -42,7 +42,8 @@ private:
     bool was_moving_ = false;
     policy::Count base_cpu_ns_;
     std::int64_t base_time_ns_ = 0;
-    policy::Count sampled_shared_bytes_;
+    policy::Count shared_at_sample_bytes_;
+    policy::Count shared_at_sample_before_bytes_;
     policy::Count usage_at_stat_bytes_;
     cgroup::MemoryStat memory_;
     cgroup::CpuStat throttling_;

@@ -19,9 +19,15 @@ policy::Count chosen_kernel_weight(const Facts& facts) {
 
 void offer_kubernetes(const Facts& facts, Choices& choices) {
     const auto adjustment = facts.answer.identity ? facts.answer.identity->oom_score_adjustment : std::nullopt;
-    if (adjustment == critical_oom_adjustment && facts.match.qos == Qos::besteffort)
-        choices.service_class.offer(Class::guaranteed, "its pod is node-critical");
-    if (facts.match.qos == Qos::besteffort) choices.service_class.offer(Class::opportunistic, "its pod is BestEffort");
+    if (facts.match.qos == Qos::besteffort) {
+        if (adjustment == critical_oom_adjustment)
+            choices.service_class.offer(Class::guaranteed, "its pod is node-critical");
+        if (facts.match.in_static_pod) choices.service_class.offer(Class::guaranteed, "its pod is static");
+        // The node cannot see priority classes, and this is where cluster-critical pods usually are.
+        if (facts.answer.identity && facts.answer.identity->pod_namespace == "kube-system")
+            choices.service_class.offer(Class::guaranteed, "its pod is in kube-system");
+        choices.service_class.offer(Class::opportunistic, "its pod is BestEffort");
+    }
     // kubelet writes 1000 - 1000 x request / host memory, the one trace that a Burstable request leaves on the node.
     if (facts.match.qos == Qos::burstable && adjustment > 2 && adjustment < 1000 && facts.host_memory_bytes) {
         const auto estimate_bytes = *facts.host_memory_bytes / 1000 * (1000 - *adjustment);
@@ -54,21 +60,23 @@ void offer_cgroup(const Facts& facts, Choices& choices) {
 }
 
 Certainty certainty_of(const Facts& facts, const std::vector<Rule>& rules, Class service_class) {
-    if (facts.answer.lookup == Lookup::found) return Certainty::settled;
+    const bool in_pod = facts.match.qos != Qos::none;
+    // A pod's container that cannot be named may be a pause container, or part of the cluster itself.
+    const bool is_nameless = in_pod && (!facts.answer.identity || facts.answer.identity->is_nameless());
+    if (facts.answer.lookup == Lookup::found && !is_nameless) return Certainty::settled;
     const Fixed fixed = fixed_by_path(rules, facts.cgroup);
     const bool opportunistic = service_class == Class::opportunistic;
-    if (facts.answer.lookup == Lookup::absent) {
+    if (facts.answer.lookup == Lookup::absent || facts.answer.lookup == Lookup::found) {
         // No label is coming, but a rule that would have protected it by name cannot be tried.
-        return opportunistic && fixed.class_is_contested ? Certainty::unanswered : Certainty::settled;
+        const bool in_doubt = fixed.class_is_contested || (is_nameless && !fixed.service_class);
+        return opportunistic && in_doubt ? Certainty::unanswered : Certainty::settled;
     }
     const bool decided = fixed.service_class && !fixed.shares_are_contested;
     if (facts.answer.lookup == Lookup::failed) {
         return decided && (opportunistic || fixed.memory_request) ? Certainty::settled : Certainty::unanswered;
     }
-    const bool may_be_sandbox = facts.match.qos != Qos::none;
-    return decided && fixed.memory_request && (fixed.priority || !opportunistic) && !may_be_sandbox
-               ? Certainty::settled
-               : Certainty::pending;
+    return decided && fixed.memory_request && (fixed.priority || !opportunistic) && !in_pod ? Certainty::settled
+                                                                                            : Certainty::pending;
 }
 
 }  // namespace
@@ -82,7 +90,7 @@ Resolved resolve_profile(const Facts& facts, const std::vector<Rule>& rules) {
     policy::Profile& profile = resolved.profile;
     profile.id = facts.id;
     profile.name = facts.match.name;
-    profile.runtime = cgroup::name_of(facts.match.runtime);
+    profile.runtime = cgroup::name_of(facts.answer.made_by_docker ? Runtime::docker : facts.match.runtime);
     profile.cgroup = facts.cgroup;
     profile.qos = cgroup::name_of(facts.match.qos);
     profile.started.unix_ms = facts.process_started_unix_ms;

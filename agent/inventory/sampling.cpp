@@ -2,6 +2,7 @@
 #include "agent/inventory/inventory.hpp"
 
 #include "policy/endings.hpp"
+#include "policy/load.hpp"
 
 #include <algorithm>
 
@@ -13,6 +14,8 @@ constexpr std::size_t containers_per_slice = 32;
 /// For the two rare changes that nothing announces: a write to a file that stays open, and on v1 a sleeping
 /// process that is moved out.
 constexpr std::int64_t refreshes_per_audit = 6;
+/// One reading of the zones serves all the looks that lead up to one decision.
+constexpr std::int64_t zones_last_ms = 20;
 
 /// A second after the last sample the caches are cold, and these can load while the kernel works on another container.
 template <class... Objects>
@@ -31,14 +34,25 @@ std::int64_t Inventory::refresh_period_ms() const {
 }
 
 const cgroup::HostMemory& Inventory::read_host() {
-    host_memory_ = host_.read_memory();
+    const cgroup::HostMemory& memory = host_.read_memory();
     policy::Node& node = snapshot_.node;
-    node.host_memory_bytes = host_memory_.total_bytes;
-    node.host_memory_available_bytes = host_memory_.available_bytes;
-    node.memory_capacity_bytes = host_memory_.total_bytes.value_or(node.memory_capacity_bytes);
+    node.host_memory_bytes = memory.total_bytes;
+    node.host_memory_available_bytes = memory.available_bytes;
+    node.memory_capacity_bytes = memory.total_bytes.value_or(node.memory_capacity_bytes);
     node.vcores = node.cores = node.host_cores;
     apply_node_config(config_.node, node);
-    return host_memory_;
+    if (!policy::host_is_over_threshold(node, config_.policy)) {
+        node.host_memory_returnable_bytes.reset();
+        zones_due_ms_ = 0;
+    } else if (const auto now_ms = monotonic_ms(); now_ms >= zones_due_ms_) {
+        node.host_memory_returnable_bytes = host_.read_returnable_bytes();
+        zones_due_ms_ = now_ms + zones_last_ms;
+    }
+    return memory;
+}
+
+void Inventory::update_holdings(Tracked& tracked) {
+    holdings_.update(tracked, container_of(tracked), host_.memory().surplus_huge_bytes);
 }
 
 void Inventory::begin_sample(std::int64_t interval_ms, bool distrusts_usage) {
@@ -103,6 +117,8 @@ void Inventory::sample(Tracked& tracked) {
     }
     measure(tracked, {.everything = refresh, .ends_interval = true, .distrusts_usage = distrusts_usage_});
     if (audit) check_presence(tracked);
+    // Nothing announces a process that joins a cgroup further down, or is born into one.
+    if (audit || (refresh && tracked.facts.limits.has_children)) hooks_.members_changed(container_of(tracked));
     if (oom_kills_moved_) count_oom_kills(tracked);
 
     Life& life = *tracked.life;
@@ -119,7 +135,7 @@ void Inventory::sample(Tracked& tracked) {
 void Inventory::measure(Tracked& tracked, Meter::Request request) {
     policy::Container& container = container_of(tracked);
     const policy::Usage before = container.usage;
-    request.with_swap = host_memory_.has_swap || !host_memory_.total_bytes;
+    request.with_swap = host_.memory().has_swap || !host_.memory().total_bytes;
     request.interval_ms = interval_ms_;
     request.everything = request.everything || !mounts_.real;
     const bool may_be_empty = tracked.meter.measure(tracked.reader, tracked.facts.limits, request, container.usage);
@@ -140,7 +156,11 @@ void Inventory::measure(Tracked& tracked, Meter::Request request) {
             "null");
     }
 
-    const auto moved_bytes = std::abs(policy::used_bytes(container) - before.memory_unreclaimable_bytes.value_or(0));
+    if (request.everything || container.usage.cpu_time_ms != before.cpu_time_ms ||
+        container.usage.memory_shared_bytes > 0)
+        update_holdings(tracked);
+
+    const auto moved_bytes = std::abs(policy::held_bytes(container.usage) - policy::held_bytes(before));
     if (moved_bytes == 0) return;
     if (moved_bytes >= least_memory_move_bytes) ++memory_moves_;
     auto* mover = std::ranges::find(movers_, container.instance, &Mover::second);

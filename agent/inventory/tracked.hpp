@@ -19,13 +19,17 @@ struct Life {
     std::vector<pid_t> doomed;
     policy::Count emptied_ms;
     policy::Count oom_killed_ms;
+    /// The last look at which of its shared memory is its own.
+    policy::Count inspected_ms;
+    std::int64_t inspected_shared_bytes = 0;
+    bool inspecting = false;
     std::int64_t details_due_ms = 0;
     std::shared_ptr<const cgroup::Details> details;
 };
 
 struct Tracked {
-    Tracked(cgroup::Address address, cgroup::Match match, cgroup::DescriptorBudget& budget)
-        : reader(std::move(address), match.runtime, budget) {
+    Tracked(cgroup::Address address, cgroup::Match match, cgroup::Host& host, cgroup::DescriptorBudget& budget)
+        : reader(std::move(address), match.runtime, host, budget) {
         facts.cgroup = reader.address().path;
         facts.version = reader.address().mounts->version;
         facts.match = std::move(match);
@@ -36,7 +40,7 @@ struct Tracked {
     Meter meter;
     std::optional<Life> life;
     bool watched = false;
-    bool is_sandbox = false;
+    bool is_pause = false;  ///< A pod's sandbox with nothing of substance in it.
     std::int64_t refresh_due_ms = 0;
 };
 

@@ -5,6 +5,7 @@
 #include "agent/text/units.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 #include <systemd/sd-daemon.h>
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 namespace cgwarden {
 namespace {
 
+constexpr int largest_kept_block_bytes = 256 * 1024;
 constexpr std::int64_t reload_pause_ms = 20;
 constexpr std::int64_t notify_period_ms = 5'000;
 constexpr std::int64_t last_flush_ms = 2'000;
@@ -94,6 +96,8 @@ void Service::open_endpoints() {
 }
 
 int Service::run() {
+    // Otherwise malloc keeps large blocks for reuse, and locked pages never go back to the host.
+    ::mallopt(M_MMAP_THRESHOLD, largest_kept_block_bytes);
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);
     loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int signal) {
@@ -105,7 +109,7 @@ int Service::run() {
         });
     });
     if (once_) {
-        config_.interval_ms = std::min(config_.interval_ms, Warden::quick_interval_ms);
+        config_.policy.interval_ms = std::min(config_.policy.interval_ms, Warden::quick_interval_ms);
     } else {
         open_endpoints();
     }
@@ -118,7 +122,8 @@ int Service::run() {
     }
 
     reporter_.report_start(warden_.stamp(), describe_start(config_, mounts_));
-    warden_.start(config_.interval_ms);
+    if (state_dir_) warden_.keep_identities_in(state_dir_->identities_path());
+    warden_.start(config_.policy.interval_ms);
     if (warden_.snapshot().containers.empty()) {
         reporter_.say(
             "no containers here yet; they are reported as they start. In a checkout, `./dev demo` makes some to try");
@@ -145,8 +150,8 @@ void Service::on_decision(bool preempts) {
     const bool is_sample = snapshot.node.trigger != policy::Trigger::watch;
     if (metrics_) metrics_->invalidate();
 
-    bool due =
-        is_sample && (!reported_ms_ || now_ms - *reported_ms_ >= config_.output.interval_ms - config_.interval_ms / 2);
+    bool due = is_sample &&
+               (!reported_ms_ || now_ms - *reported_ms_ >= config_.output.interval_ms - config_.policy.interval_ms / 2);
     if (once_) {
         due = due && !warden_.awaits_names(started_ms_);
         if (due) loop_.stop();

@@ -63,12 +63,11 @@ Inventory::Hooks Warden::inventory_hooks() {
                     // Before the first sample there are no rates to report, and only a real defence cannot wait for
                     // them.
                     if (is_candidate && (seq_ > 0 || enforces())) watch_.note_candidate();
-                    const bool has_target =
-                        profile.cpu_weight_managed &&
-                        (profile.memory_request_bytes || profile.service_class == policy::Class::opportunistic);
-                    if (enforces() && !has_target && profile.certainty == policy::Certainty::settled) {
-                        changes_->undo(inventory_.find(container.instance)->reader.address(), cgroup::Knob::weight);
-                    }
+                    if (enforces()) follow_profile(container);
+                },
+            .members_changed =
+                [this](const policy::Container& container) {
+                    if (enforces()) follow_profile(container);
                 },
             .may_fill_unseen =
                 [this] {
@@ -77,18 +76,35 @@ Inventory::Hooks Warden::inventory_hooks() {
                 },
             .exited =
                 [this](const policy::Container& container, const Tracked& tracked, const std::string& ended_by) {
-                    if (enforces()) lift_all(tracked.reader.homes(), *changes_);
+                    if (enforces()) undo_all_on(tracked.reader.homes(), *changes_);
                     desk_.review_soon();
                     observer_.exited(container, tracked, {ended_by});
                 },
             .warn = observer_.warn};
 }
 
+void Warden::follow_profile(const policy::Container& container) {
+    const policy::Profile& profile = *container.profile;
+    if (profile.certainty != policy::Certainty::settled || history_.endings.contains(container.instance)) return;
+    for (const cgroup::Address& home : inventory_.find(container.instance)->reader.homes()) {
+        if (!policy::has_weight_target(profile)) changes_->undo(home, cgroup::Knob::weight);
+        if (policy::is_preemptable(profile)) {
+            changes_->raise_oom_score(home);
+        } else {
+            changes_->undo(home, cgroup::Knob::oom_score);
+        }
+    }
+}
+
 void Warden::start(std::int64_t first_interval_ms) {
     inventory_.snapshot().node.host_cores = cgroup::Host::online_cores();
     inventory_.rebuild();
     watch_.rebase();
-    policy::assign_shares(inventory_.snapshot(), config_.policy.shares);
+    inventory_.snapshot().node.monotonic_ms = monotonic_ms();
+    policy::mark_memory(snapshot(), history_.trends);
+    // With no CPU rates yet, these shares are only for show.
+    policy::History unused;
+    policy::assign_shares(inventory_.snapshot(), config_.policy.shares, unused);
     if (inventory_.change_descriptor() >= 0) {
         tree_changes_.emplace(loop_, inventory_.change_descriptor());
         listen_for_changes();
@@ -99,16 +115,18 @@ void Warden::start(std::int64_t first_interval_ms) {
 
 void Warden::reconfigure(Mode previous_mode) {
     if (config_.mode != previous_mode) {
+        policy::Trends trends = std::move(history_.trends);
         history_ = {};
+        history_.trends = std::move(trends);
         for (policy::Container& container : inventory_.snapshot().containers) container.state = policy::State::running;
         if (previous_mode == Mode::enforce) changes_->undo_all(Changes::Scope::everything);
     }
     inventory_.rebuild();
     watch_.look_soon();
     // A shorter interval applies now. A longer one waits, so that a storm of reloads cannot put sampling off.
-    if (const auto due_ns = monotonic_ns() + config_.interval_ms * 1'000'000; due_ns < sample_due_ns_) {
+    if (const auto due_ns = monotonic_ns() + config_.policy.interval_ms * 1'000'000; due_ns < sample_due_ns_) {
         sample_due_ns_ = due_ns;
-        sample_timer_.after_ms(config_.interval_ms, [this] { tick(config_.interval_ms); });
+        sample_timer_.after_ms(config_.policy.interval_ms, [this] { tick(config_.policy.interval_ms); });
     }
 }
 
@@ -137,12 +155,12 @@ void Warden::listen_for_changes() {
 
 void Warden::tick(std::int64_t interval_ms) {
     const auto now_ns = monotonic_ns();
-    const auto interval_ns = config_.interval_ms * 1'000'000;
+    const auto interval_ns = config_.policy.interval_ms * 1'000'000;
     // Missed samples are skipped, not made up for.
     const bool missed_some = now_ns - sample_due_ns_ >= interval_ns;
     after_gap_ = after_gap_ || now_ns - sample_due_ns_ >= 2 * interval_ns;
     sample_due_ns_ = (missed_some ? now_ns : sample_due_ns_) + interval_ns;
-    sample_timer_.after_us((sample_due_ns_ - now_ns) / 1000, [this] { tick(config_.interval_ms); });
+    sample_timer_.after_us((sample_due_ns_ - now_ns) / 1000, [this] { tick(config_.policy.interval_ms); });
     if (std::exchange(sweeping_, true)) return;
     sweep_began_ns_ = now_ns;
     inventory_.begin_sample(interval_ms, watch_.may_have_missed_growth());
@@ -177,7 +195,7 @@ void Warden::decide(Trigger trigger) {
     snapshot.node.monotonic_ms = monotonic_ms();
     // After the clock is read, so that however long the agent stalls, no deadline falls on a successor.
     for (const auto& [instance, ending] : history_.endings) inventory_.look_for_successor(instance);
-    if (trigger != Trigger::watch) policy::assign_shares(snapshot, config_.policy.shares);
+    if (trigger != Trigger::watch) policy::assign_shares(snapshot, config_.policy.shares, history_);
     plan_ = policy::decide(snapshot, config_.policy, history_);
     std::vector<ActionRecord> records = send_signals();
 
@@ -188,7 +206,7 @@ void Warden::decide(Trigger trigger) {
         std::exchange(endings_when_told_, history_.endings.size()) > history_.endings.size() || preempts;
     if (trigger != Trigger::watch || noteworthy) {
         ++seq_;
-        if (trigger == Trigger::watch) policy::assign_shares(snapshot, config_.policy.shares);
+        if (trigger == Trigger::watch) policy::assign_shares(snapshot, config_.policy.shares, history_);
         observer_.decided(noteworthy);
     }
     carry_out_the_rest(records);
@@ -225,10 +243,13 @@ void Warden::carry_out_the_rest(std::vector<ActionRecord>& records) {
         const auto homes = inventory_.find(action.instance)->reader.homes();
         if (sends_signal(action.verb)) {
             set_state(action);
-            lift_all(homes, *changes_);
+            see_victim_out(action, homes, *changes_);
             observer_.acted(record);
             continue;
         }
+        // A victim that is let off gives back the weight that it got for its exit.
+        if (action.verb == Verb::release)
+            follow_profile(snapshot().containers[inventory_.find(action.instance)->life->slot]);
         const auto conclude = [this, record](const std::string& error) mutable {
             record.outcome.applied = error.empty();
             record.outcome.error = error;

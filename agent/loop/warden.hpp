@@ -25,6 +25,8 @@ public:
     /// Changes nothing unless there are `changes` and the config's mode is enforce.
     Warden(EventLoop& loop, const Config& config, const cgroup::Mounts& mounts, Changes* changes, Observer observer);
 
+    /// Call before `start`.
+    void keep_identities_in(const std::string& path) { inventory_.keep_identities_in(path); }
     /// Finds the containers, and takes the first sample after `first_interval_ms`.
     void start(std::int64_t first_interval_ms);
     /// Call when the config has been replaced.
@@ -45,6 +47,8 @@ public:
 
 private:
     Inventory::Hooks inventory_hooks();
+    /// Makes and undoes the changes that follow from who a container is.
+    void follow_profile(const policy::Container& container);
     void listen_for_changes();
     void tick(std::int64_t interval_ms);
     void continue_sample();

@@ -39,12 +39,8 @@ constexpr std::chrono::seconds first_request_patience{5};
 constexpr std::chrono::seconds idle_patience{120};
 constexpr std::chrono::seconds write_patience{10};
 constexpr std::chrono::seconds loop_patience{2};
-
-/// Reusing a buffer that nobody is still sending spares a page fault for every 4 KiB.
-void recycle(std::shared_ptr<std::string>& buffer) {
-    if (buffer.use_count() != 1) buffer = std::make_shared<std::string>();
-    buffer->clear();
-}
+/// Scrapes that come together share a page. After that its memory goes back to the host.
+constexpr std::chrono::seconds page_lifetime{1};
 
 bool accepts_gzip(beast::string_view header) {
     for (const auto& [coding, parameters] : http::ext_list(header)) {
@@ -128,13 +124,17 @@ private:
 
     Body metrics(bool gzipped) {
         if (stale_.exchange(false) || !plain_) {
-            recycle(plain_);
-            recycle(packed_);
+            plain_ = packed_ = nullptr;
             const auto scrape = on_loop(capture_);
-            if (!scrape) return plain_ = nullptr;
+            if (!scrape) return nullptr;
+            plain_ = std::make_shared<std::string>();
             render_metrics(*scrape, labels_, *plain_);
+            expiry_.expires_after(page_lifetime);
+            expiry_.async_wait([this](boost::system::error_code error) {
+                if (!error) plain_ = packed_ = nullptr;
+            });
         }
-        if (gzipped && packed_->empty()) append_gzipped(*packed_, *plain_);
+        if (gzipped && !packed_) append_gzipped(*(packed_ = std::make_shared<std::string>()), *plain_);
         return gzipped ? packed_ : plain_;
     }
 
@@ -193,6 +193,7 @@ private:
     std::function<Scrape()> capture_;
     asio::thread_pool thread_{1};
     tcp::acceptor acceptor_;
+    asio::steady_timer expiry_{thread_};
     std::list<std::weak_ptr<Connection>> connections_;
     std::atomic<bool> stale_ = true;
     ProfileTexts labels_;

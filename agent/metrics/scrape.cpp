@@ -13,6 +13,9 @@ namespace {
 using cgroup::Details;
 using policy::Count;
 
+/// Each of a container's forty series repeats its labels.
+constexpr std::size_t most_label_bytes = 4096;
+
 /// cAdvisor's labels. Common dashboards filter on name and image, so neither is ever empty.
 std::string labels_of(const policy::Profile& profile, const std::vector<std::string>& globs) {
     std::string labels = label("id", profile.cgroup) +
@@ -21,15 +24,18 @@ std::string labels_of(const policy::Profile& profile, const std::vector<std::str
     if (!profile.pod.empty())
         labels +=
             label("container", profile.name) + label("pod", profile.pod) + label("namespace", profile.pod_namespace);
-    std::set<std::string> taken;
+    policy::Labels texts;
     for (const auto& [key, value] : profile.labels) {
         if (std::ranges::none_of(globs, [&key = key](const std::string& glob) { return glob_matches(glob, key); }))
             continue;
         std::string name = "container_label_" + key;
         std::replace_if(
             name.begin(), name.end(), [](unsigned char byte) { return byte > 127 || std::isalnum(byte) == 0; }, '_');
-        if (taken.insert(name).second) labels += label(name, value);
+        // Only the value, with its quotes and its equals sign.
+        texts.try_emplace(name, label({}, value).substr(1));
     }
+    limit_labels(texts, most_label_bytes);
+    for (const auto& [name, text] : texts) labels.append(1, ',').append(name).append(text);
     return labels;
 }
 

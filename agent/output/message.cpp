@@ -21,6 +21,10 @@ std::string message_line(const std::string& message) {
     const char* journal = std::getenv("JOURNAL_STREAM");
     if (journal == nullptr || stream_identity(STDERR_FILENO) != journal)
         return "cgwarden: " + printable(message) + "\n";
+    return message_record(message);
+}
+
+std::string message_record(const std::string& message) {
     std::string fields;
     append_field(fields, "time", policy::WallTime{unix_ms()});
     append_field(fields, "message", message);

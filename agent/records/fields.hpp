@@ -5,6 +5,7 @@
 #pragma once
 
 #include "agent/text/names.hpp"
+#include "policy/growth.hpp"
 #include "policy/queues/usage.hpp"
 
 namespace cgwarden {
@@ -71,6 +72,7 @@ struct Explanation {
 
 struct Standing {
     policy::Count victim_rank;
+    policy::Blame blame = {};
 };
 
 /// The control socket's last word on a request.
@@ -128,6 +130,8 @@ void describe(Is<policy::Usage> auto& usage, auto&& field) {
     field("memory_unreclaimable_bytes", usage.memory_unreclaimable_bytes, "What the kernel cannot drop; preemption goes by this", "memory_unreclaimable_bytes");
     field("memory_shared_bytes", usage.memory_shared_bytes, "The part of that in tmpfs and shared memory");
     field("memory_shared_growth_bytes", usage.memory_shared_growth_bytes, "How much of the shared part came since the sample before");
+    field("memory_shared_own_bytes", usage.memory_shared_own_bytes, "How much of the shared part would die with it; opportunistic containers only");
+    field("memory_huge_bytes", usage.memory_huge_bytes, "Its surplus huge pages, while the host has any; opportunistic containers only");
     field("memory_swap_bytes", usage.memory_swap_bytes, "Swapped out");
     field("oom_kills", usage.oom_kills, "Processes of it that the kernel's OOM killer took");
     field("cpu_percent", usage.cpu_percent, "Over the last interval; 100 is one core");
@@ -139,6 +143,8 @@ void describe(Is<policy::Share> auto& share, auto&& field) {
     field("cpu_percent_of_node", share.cpu_percent_of_node, "100 is all of the node's cores");
     field("vcores_used", share.vcores_used, "The same in the node's vcores");
     field("vcores", share.vcores, "From a rule or YARN, else its entitlement");
+    field("cpu_rivals", share.has_cpu_rivals, "Something other than containers competes with it in its parent cgroup");
+    field("cpu_weight_scale", share.cpu_weight_scale, "The factor on 100 for each entitled core, which its siblings share");
     field("cpu_weight_target", share.cpu_weight_target, "The weight that the agent wants; null where it leaves the weight alone");
     field("cores_entitled", share.cores_entitled, "The request divided by memory_per_core", "entitled_cores");
     field("cores_guaranteed", share.cores_guaranteed, "What the present weights assure when everything is busy", "guaranteed_cores");
@@ -162,6 +168,7 @@ void describe(Is<policy::Demand> auto& demand, auto&& field) {
     field("count", demand.count, "How many containers");
     field("granted", demand.granted, "It no longer waits, but holds a lease");
     field("takes_from_queues", demand.takes_from_queues, "Preemption between queues could win it the room");
+    field("wait_left_ms", demand.wait_ms, "How much longer its caller waits");
 }
 
 void describe(Is<policy::Node> auto& node, auto&& field) {
@@ -169,7 +176,8 @@ void describe(Is<policy::Node> auto& node, auto&& field) {
     field("monotonic_ms", node.monotonic_ms, "The clock that decisions go by; it never steps");
     field("memory_capacity_bytes", node.memory_capacity_bytes, "What containers may use together", "memory_capacity_bytes");
     field("host_memory_bytes", node.host_memory_bytes, "MemTotal less the huge page pool", "host_memory_bytes");
-    field("host_memory_available_bytes", node.host_memory_available_bytes, "MemAvailable, plus the cache that ZFS would give back", "host_memory_available_bytes");
+    field("host_memory_available_bytes", node.host_memory_available_bytes, "MemAvailable, plus the cache that ZFS would give back and the freed parts of transparent huge pages", "host_memory_available_bytes");
+    field("host_memory_returnable_bytes", node.host_memory_returnable_bytes, "What the kernel can give back beyond that; read only above the threshold");
     field("cores", node.cores, "What containers may use together", "cores");
     field("vcores", node.vcores, "The same in vcores");
     field("oom_kills", node.oom_kills, "Kills by the kernel's OOM killer since boot");
@@ -224,7 +232,7 @@ void describe(Is<ActionRecord> auto& record, auto&& field) {
     field("cores_needed", action.cores_needed, "What had to be taken back");
     field("cpu_percent", action.cpu_percent, "The container's, at the decision");
     field("cpu_limit_cores", action.cpu_limit_cores, "The new limit; null in a `release` that lifts it altogether");
-    field("cpu_weight_target", action.cpu_weight_target, "The new weight");
+    field("cpu_weight_target", action.cpu_weight_target, "The new weight; in a `terminate` or a `kill`, one that lets a starved victim exit");
     field("deadline_in_ms", action.deadline_in_ms, "Time from `warn` to `terminate`, or from `terminate` to `kill`");
 }
 

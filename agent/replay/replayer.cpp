@@ -157,7 +157,7 @@ void Replayer::take_node() {
         node.trigger = policy::Trigger::resume;
     advance_clock(stamp, node);
 
-    policy::assign_shares(snapshot_, config_.policy.shares);
+    policy::assign_shares(snapshot_, config_.policy.shares, history_);
     decided_(stamp, snapshot_, policy::decide(snapshot_, config_.policy, history_));
 
     ++snapshots_;

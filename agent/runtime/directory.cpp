@@ -49,10 +49,28 @@ Directory::Source* Directory::source_for(const cgroup::Match& container) {
     return &source;
 }
 
+void Directory::attach_source(Followed& followed) {
+    followed.source = source_for(followed.container);
+    if (followed.source != nullptr && followed.source->followers++ == 0) followed.source->engine->want_events(true);
+}
+
+void Directory::keep_answers_in(const std::string& path) {
+    store_.emplace(path, [this] {
+        IdentityStore::Entries entries;
+        for (const auto& [instance, followed] : followed_) {
+            if (followed.source != nullptr && followed.answer.identity)
+                entries.emplace_back(&followed.container, followed.answer.identity.get());
+        }
+        return entries;
+    });
+}
+
 Answer Directory::follow(policy::Instance instance, const cgroup::Match& container) {
     if (!can_be_asked(container.runtime)) return {Lookup::found};
-    Followed& followed = followed_[instance] = {container, source_for(container)};
-    if (followed.source != nullptr && followed.source->followers++ == 0) followed.source->engine->want_events(true);
+    Followed& followed = followed_[instance] = {container};
+    attach_source(followed);
+    if (auto identity = store_ ? store_->recall(container) : nullptr)
+        followed.answer = {Lookup::found, std::move(identity)};
     for (const Followed& earlier : departed_) {
         if (earlier.container.id != container.id || earlier.container.rootless_user != container.rootless_user)
             continue;
@@ -75,6 +93,7 @@ void Directory::forget(policy::Instance instance) {
 }
 
 void Directory::retry_due_lookups(std::int64_t now_ms) {
+    if (store_) store_->drop_unrecalled();
     std::erase_if(retry_at_ms_, [&](const auto& retry) {
         if (retry.second <= now_ms) ask(retry.first);
         return retry.second <= now_ms;
@@ -101,7 +120,8 @@ void Directory::ask_files(policy::Instance instance, Answer from_engine) {
     (container.rootless_user ? user_files_ : root_files_)
         .run([this, instance, container, paths = paths_, from_engine = std::move(from_engine)] {
             const Answer answer = identify_from_files(container, paths);
-            loop_.post([this, instance, best = answer.lookup == Lookup::absent ? from_engine : answer] {
+            loop_.post([this, instance,
+                        best = answer.lookup == Lookup::absent && !answer.made_by_docker ? from_engine : answer] {
                 conclude(instance, best);
             });
         });
@@ -112,14 +132,23 @@ void Directory::conclude(policy::Instance instance, const Answer& answer) {
     if (found == followed_.end()) return;
     Followed& followed = found->second;
     followed.asking = false;
+    if (answer.made_by_docker) {
+        followed.container.runtime = Runtime::docker;
+        attach_source(followed);
+        return ask(instance);
+    }
     // A daemon is often slow to answer about a container that it is still starting.
     if (answer.lookup == Lookup::failed && followed.failures > 0) {
         warn_(fmt::format(
             "cannot ask {} about its containers ({}); they are measured, and left alone unless a rule decides",
             cgroup::name_of(followed.container.runtime), answer.problem));
     }
+    if (answer.lookup == Lookup::absent && followed.container.qos != cgroup::Qos::none && followed.failures == 1)
+        warn_("cannot find out who some pods' containers are, so they are never preempted; `cgwarden check` says why");
     if (answer.lookup == Lookup::found) {
         followed.failures = 0;
+        if (store_ && followed.source != nullptr)
+            store_->remember(followed.container, *answer.identity, followed_.size());
     } else if (answer.lookup == Lookup::failed || followed.failures < most_retries_when_absent) {
         retry_at_ms_[instance] =
             monotonic_ms() + (first_retry_ms << std::min(followed.failures++, most_retry_doublings));
@@ -130,7 +159,8 @@ void Directory::conclude(policy::Instance instance, const Answer& answer) {
         (followed.answer.lookup == Lookup::found || followed.answer.lookup == answer.lookup))
         return;
     followed.answer = answer;
-    answered_(instance, answer);
+    followed.answer.made_by_docker = followed.container.runtime == Runtime::docker;
+    answered_(instance, Answer(followed.answer));
 }
 
 }  // namespace cgwarden

@@ -3,6 +3,7 @@
 
 #include "agent/config/config.hpp"
 #include "agent/runtime/engine.hpp"
+#include "agent/runtime/identity_store.hpp"
 #include "agent/text/errors.hpp"
 #include "cgroup/patterns.hpp"
 
@@ -15,6 +16,9 @@ public:
     using Answered = std::function<void(policy::Instance, const Answer&)>;
 
     Directory(EventLoop& loop, const RuntimePaths& paths, Answered answered, Warn warn);
+
+    /// Call before the first `follow`. Answers then outlast the process.
+    void keep_answers_in(const std::string& path);
 
     /// Returns what is known at once. Anything later goes to `answered`, never from within this call.
     Answer follow(policy::Instance instance, const cgroup::Match& container);
@@ -37,6 +41,7 @@ private:
     };
 
     Source* source_for(const cgroup::Match& container);
+    void attach_source(Followed& followed);
     void ask(policy::Instance instance);
     void ask_files(policy::Instance instance, Answer from_engine);
     void conclude(policy::Instance instance, const Answer& answer);
@@ -50,6 +55,7 @@ private:
     std::map<policy::Instance, std::int64_t> retry_at_ms_;
     /// A container that its restart policy brings back is known from its first moment.
     std::deque<Followed> departed_;
+    std::optional<IdentityStore> store_;
     /// Apart, so that a user's slow home directory cannot hold up root's containers.
     Worker root_files_;
     Worker user_files_;

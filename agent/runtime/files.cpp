@@ -47,9 +47,31 @@ Answer from_bundle(const std::string& path) {
 Answer from_any_bundle(const std::string& directory, const std::string& below) {
     std::error_code error;
     for (const auto& entry : std::filesystem::directory_iterator(directory, error)) {
-        if (Answer answer = from_bundle(entry.path() / below); answer.lookup != Lookup::absent) return answer;
+        Answer answer = from_bundle(entry.path() / below);
+        if (answer.lookup == Lookup::absent) continue;
+        // Docker's bundles say nothing of who a container is.
+        return entry.path().filename() == "moby" ? Answer{.lookup = Lookup::absent, .made_by_docker = true} : answer;
     }
     if (error && !cgroup::means_gone(error)) throw std::system_error(error, directory);
+    return {Lookup::absent};
+}
+
+Answer from_containerd(const std::string& id, const RuntimePaths& paths) {
+    // Kubernetes distributions, and Docker, keep a containerd of their own beside the usual one.
+    constexpr std::array elsewhere{"k3s/containerd", "k0s/containerd", "../var/snap/microk8s/common/run/containerd",
+                                   "docker/containerd/daemon"};
+    const std::filesystem::path configured = paths.containerd_state;
+    std::vector<std::filesystem::path> states{configured};
+    for (const char* place : elsewhere) states.push_back((configured / ".." / place).lexically_normal());
+    // An agent in a pod sees the host's files through process 1.
+    if (::access(paths.host_root.c_str(), X_OK) == 0) {
+        for (std::size_t index = 0; index <= elsewhere.size(); ++index)
+            states.emplace_back(paths.host_root + states[index].string());
+    }
+    for (const auto& state : states) {
+        Answer answer = from_any_bundle(state / "io.containerd.runtime.v2.task", id + "/config.json");
+        if (answer.lookup != Lookup::absent || answer.made_by_docker) return answer;
+    }
     return {Lookup::absent};
 }
 
@@ -112,10 +134,7 @@ Answer identify_from_files(const cgroup::Match& container, const RuntimePaths& p
     if (container.runtime == cgroup::Runtime::podman) return from_podman(container, paths);
     // A user can name a cgroup after one of root's containers, and must not get its identity by that.
     if (container.rootless_user) return {Lookup::absent};
-    if (container.runtime == cgroup::Runtime::containerd) {
-        return from_any_bundle(paths.containerd_state + "/io.containerd.runtime.v2.task",
-                               container.id + "/config.json");
-    }
+    if (container.runtime == cgroup::Runtime::containerd) return from_containerd(container.id, paths);
     if (container.runtime == cgroup::Runtime::crio)
         return from_any_bundle(paths.crio_state, container.id + "/userdata/config.json");
     return {Lookup::absent};

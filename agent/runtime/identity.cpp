@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 namespace cgwarden {
 namespace {
 
@@ -11,6 +13,9 @@ using nlohmann::json;
 
 constexpr std::size_t max_text_bytes = 1024;
 constexpr std::size_t max_labels = 256;
+constexpr std::size_t max_labels_bytes = std::size_t{16} * 1024;
+
+bool is_own_label(std::string_view key) { return key.starts_with("cgwarden."); }
 
 const json& member(const json& object, const char* key) {
     static const json nothing;
@@ -35,7 +40,7 @@ void add_labels(const json& object, Take take, policy::Labels& labels) {
     if (!object.is_object()) return;
     for (const auto& [key, value] : object.items()) {
         // The agent's own labels get some room past the limit, so that a crowd of others cannot hide them.
-        const bool is_own = key.starts_with("cgwarden.");
+        const bool is_own = is_own_label(key);
         if ((is_own || take == Take::all) && labels.size() < (is_own ? 2 : 1) * max_labels)
             labels.emplace(key.substr(0, max_text_bytes), text_of(value));
     }
@@ -54,7 +59,10 @@ json parse(std::string_view text) try {
     return {};
 }
 
-Answer found(Identity identity) { return {Lookup::found, std::make_shared<const Identity>(std::move(identity))}; }
+Answer found(Identity identity) {
+    limit_labels(identity.labels, max_labels_bytes);
+    return {Lookup::found, std::make_shared<const Identity>(std::move(identity))};
+}
 
 Answer rubbish() { return {Lookup::failed, nullptr, "its answer does not describe a container"}; }
 
@@ -107,6 +115,7 @@ Answer parse_oci_bundle(std::string_view text) {
     identity.pod_namespace = first_text(notes, {"io.kubernetes.cri.sandbox-namespace", "io.kubernetes.pod.namespace"});
     identity.is_sandbox =
         first_text(notes, {"io.kubernetes.cri.container-type", "io.kubernetes.cri-o.ContainerType"}) == "sandbox";
+    if (identity.is_sandbox && identity.name.empty()) identity.name = identity.pod;
     add_labels(notes, Take::own_only, identity.labels);
     if (const json& labels = member(notes, "io.kubernetes.cri-o.Labels"); labels.is_string()) {
         add_labels(parse(labels.get_ref<const std::string&>()), Take::all, identity.labels);
@@ -119,6 +128,22 @@ Answer parse_oci_bundle(std::string_view text) {
         identity.oom_score_adjustment = adjustment.get<std::int64_t>();
     }
     return found(std::move(identity));
+}
+
+std::string format_as_engine_inspect(const Identity& identity) {
+    json reply{{"Name", "/" + identity.name}, {"Config", {{"Image", identity.image}, {"Labels", identity.labels}}}};
+    if (identity.oom_score_adjustment) reply["HostConfig"]["OomScoreAdj"] = *identity.oom_score_adjustment;
+    return reply.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+void limit_labels(policy::Labels& labels, std::size_t most_bytes) {
+    std::vector<std::tuple<bool, std::size_t, std::string_view>> by_worth;
+    for (const auto& [key, value] : labels) by_worth.emplace_back(!is_own_label(key), key.size() + value.size(), key);
+    std::sort(by_worth.begin(), by_worth.end());
+    std::size_t total_bytes = 0;
+    for (const auto& [is_foreign, bytes, key] : by_worth) {
+        if ((total_bytes += bytes) > most_bytes) labels.erase(std::string(key));
+    }
 }
 
 std::string parse_engine_event(std::string_view text) {

@@ -15,8 +15,10 @@ struct Identity {
     policy::Labels labels;
     policy::Count started_unix_ms;
     policy::Count oom_score_adjustment;
-    /// A pod's pause container, which is no container of the user's.
+    /// A pod's first container, which mostly holds only a pause process.
     bool is_sandbox = false;
+
+    [[nodiscard]] bool is_nameless() const { return name.empty() && pod.empty(); }
 };
 
 enum class Lookup {
@@ -30,6 +32,8 @@ struct Answer {
     Lookup lookup = Lookup::pending;
     std::shared_ptr<const Identity> identity = {};
     std::string problem = {};
+    /// Its cgroup's path suggested containerd, but Docker made it.
+    bool made_by_docker = false;
 };
 
 // Each gives `failed` for text that is not what it should be.
@@ -37,6 +41,12 @@ struct Answer {
 [[nodiscard]] Answer parse_podman_config(std::string_view json);
 /// The config.json of containerd's and CRI-O's bundles.
 [[nodiscard]] Answer parse_oci_bundle(std::string_view json);
+
+/// One line that `parse_engine_inspect` reads back, without the start time.
+[[nodiscard]] std::string format_as_engine_inspect(const Identity& identity);
+
+/// Drops labels, the longest first and the agent's own last, until their keys and values fit.
+void limit_labels(policy::Labels& labels, std::size_t most_bytes);
 
 /// The id of the container that an Engine API event is about; empty for anything else.
 [[nodiscard]] std::string parse_engine_event(std::string_view json);

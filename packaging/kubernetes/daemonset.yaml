@@ -11,6 +11,10 @@ data:
 
     [node]
     cgroup_root = "/host/cgroup"
+
+    [runtimes]
+    # For nodes that run pods through cri-dockerd.
+    docker_socket = "/proc/1/root/run/docker.sock"
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -26,7 +30,7 @@ spec:
     spec:
       priorityClassName: system-node-critical
       automountServiceAccountToken: false
-      # Victims are signalled by pid.
+      # Victims are signalled by pid, and k3s's, k0s's and MicroK8s's pods are named through process 1's root.
       hostPID: true
       tolerations:
         - operator: Exists

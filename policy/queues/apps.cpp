@@ -15,7 +15,7 @@ const Container* App::give_up_next() {
     return next;
 }
 
-std::vector<App> apps_of(const QueueUsage& usage, const Snapshot& snapshot, const History& history) {
+std::vector<App> apps_of(const QueueUsage& usage, const History& history) {
     std::vector<App> apps;
     std::unordered_map<std::string_view, std::size_t> index_by_name;
     const auto join = [&](std::string_view name, std::string_view user, std::int64_t priority) -> App& {
@@ -27,7 +27,7 @@ std::vector<App> apps_of(const QueueUsage& usage, const Snapshot& snapshot, cons
         return app;
     };
     for (const Container* container : usage.containers) {
-        if (is_credited(*container, snapshot, history)) continue;
+        if (is_credited(*container, history)) continue;
         App& app = join(container->profile->app, container->profile->user, container->profile->priority);
         if (app.oldest == nullptr || is_newer(*app.oldest, *container)) app.oldest = container;
         const bool movable = may_be_victim(*container, history) && allocated_bytes(*container) > 0;

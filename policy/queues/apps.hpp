@@ -20,6 +20,6 @@ struct App {
 
 /// The most important first: by priority, then by age. A container with no app is an app by itself.
 /// Containers that are already dying are left out.
-[[nodiscard]] std::vector<App> apps_of(const QueueUsage& usage, const Snapshot& snapshot, const History& history);
+[[nodiscard]] std::vector<App> apps_of(const QueueUsage& usage, const History& history);
 
 }  // namespace cgwarden::policy

@@ -1,14 +1,14 @@
-// One round of preemption for fairness: between queues, inside them, and the warning before the end.
+// Preemption for fairness: only for demands that the rounds will satisfy, and with a warning before the end.
 #pragma once
 
-#include "policy/queues/usage.hpp"
+#include "policy/history.hpp"
+#include "policy/settings.hpp"
 
 namespace cgwarden::policy {
 
 void plan_fairness(const Snapshot& snapshot, const Settings& settings, History& history, Plan& plan);
 
-/// All that a leaf would give to other queues over any number of rounds.
-[[nodiscard]] std::int64_t yieldable_bytes(std::size_t leaf, const QueueUsages& usages, const Snapshot& snapshot,
-                                           const Settings& settings, const History& history);
+/// Whether any queue has a waiting demand that will get its room.
+[[nodiscard]] bool fairness_serves_anybody(const Snapshot& snapshot, const Settings& settings, const History& history);
 
 }  // namespace cgwarden::policy

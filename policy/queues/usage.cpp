@@ -56,6 +56,11 @@ QueueUsages measure_queues(const Snapshot& snapshot, const Settings& settings, c
     return usages;
 }
 
+std::int64_t unbooked_bytes(const QueueUsages& usages, const Node& node) {
+    return node.memory_capacity_bytes - usages.unqueued_bytes -
+           (usages.queues.empty() ? 0 : usages.queues[0].used_bytes);
+}
+
 std::vector<QueueStatistics> queue_statistics(const Snapshot& snapshot, const Settings& settings) {
     const auto& tree = settings.queues.all();
     if (tree.empty()) return {};

@@ -24,6 +24,9 @@ struct QueueUsages {
 
 [[nodiscard]] QueueUsages measure_queues(const Snapshot& snapshot, const Settings& settings, const History& history);
 
+/// The node's memory less all requests and leases.
+[[nodiscard]] std::int64_t unbooked_bytes(const QueueUsages& usages, const Node& node);
+
 /// A queue's statistics, in percent where the name does not say otherwise.
 struct QueueStatistics {
     std::string name;

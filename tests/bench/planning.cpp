@@ -63,8 +63,7 @@ int main(int count, char** words) {
     for (double& time_ms : times_ms) {
         History history;
         const auto started = std::chrono::steady_clock::now();
-        if (judge_demands(snapshot, settings, history, 0).empty() ||
-            decide(snapshot, settings, history).actions.empty())
+        if (judge_demands(snapshot, settings, history).empty() || decide(snapshot, settings, history).actions.empty())
             return 1;
         time_ms = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - started).count();
     }

@@ -63,7 +63,10 @@ TEST_CASE("pitfall 7: the host's figure may trail a victim that has gone") {
     REQUIRE(scene.step() == Names{"hog"});
     scene.remove("hog");
     CHECK(scene.step(Verb::terminate, 10, Trigger::watch).empty());
-    SECTION("for a second") { CHECK(scene.step() == Names{"small"}); }
+    SECTION("for ten seconds") {
+        CHECK(scene.step(Verb::terminate, dying_bound_ms - 1).empty());
+        CHECK(scene.step() == Names{"small"});
+    }
     SECTION("and not past the hard line") {
         scene.host(1000, 985);
         CHECK(scene.step(Verb::terminate, 1, Trigger::watch) == Names{"small"});

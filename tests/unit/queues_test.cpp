@@ -93,7 +93,7 @@ TEST_CASE("room that is being won for a starved queue is kept from the queue tha
     for (const char* id : {"1", "2", "3"}) scene.batch({.id = id, .used_mib = 30, .request_mib = 30, .queue = "a"});
     demand(scene, "a", 10).service_class = Class::guaranteed;
     demand(scene, "b", 30);
-    const auto verdicts = judge_demands(scene.snapshot, scene.settings, {}, 0);
+    const auto verdicts = judge_demands(scene.snapshot, scene.settings, {});
     CHECK(verdicts[0].kind == Verdict::Kind::wait);
     CHECK(verdicts[1].takes_from_queues);
 }
@@ -104,7 +104,7 @@ TEST_CASE("a demand that the dead zone would strand takes from nobody") {
     for (int index = 0; index < 100; ++index)
         scene.batch({.id = std::to_string(index), .used_mib = 1, .request_mib = 1, .queue = "a"});
     demand(scene, "b", 50);
-    CHECK_FALSE(judge_demands(scene.snapshot, scene.settings, {}, 0)[0].takes_from_queues);
+    CHECK_FALSE(judge_demands(scene.snapshot, scene.settings, {})[0].takes_from_queues);
 }
 
 TEST_CASE("user_limit_factor caps what one user is admitted") {
@@ -113,7 +113,7 @@ TEST_CASE("user_limit_factor caps what one user is admitted") {
     only.user_limit_factor = 0.5;
     scene.settings.queues = QueueTree({only}, "");
     for (const char* user : {"u1", "u1", "u2"}) demand(scene, "a", 30).user = user;
-    const auto verdicts = judge_demands(scene.snapshot, scene.settings, {}, 0);
+    const auto verdicts = judge_demands(scene.snapshot, scene.settings, {});
     CHECK(verdicts[0].kind == Verdict::Kind::grant);
     CHECK(verdicts[1].kind == Verdict::Kind::wait);
     CHECK(verdicts[2].kind == Verdict::Kind::grant);

@@ -63,11 +63,12 @@ struct Scene {
     Names step(Verb verb = Verb::terminate, std::int64_t ms = 1000, Trigger trigger = Trigger::sample) {
         snapshot.node.monotonic_ms += ms;
         snapshot.node.trigger = trigger;
-        assign_shares(snapshot, settings.shares);
+        assign_shares(snapshot, settings.shares, history);
         plan = decide(snapshot, settings, history);
         Names ids;
         for (const Action& action : plan.actions) {
             if (action.verb == Verb::terminate) (*this)[action.profile->id].state = State::terminating;
+            if (action.verb == Verb::release) (*this)[action.profile->id].state = State::running;
             if (action.verb == verb) ids.push_back(action.profile ? action.profile->id : "-");
         }
         return ids;

@@ -1,0 +1,86 @@
+#include "cgroup/process.hpp"
+
+#include "cgroup/lines.hpp"
+
+#include <fmt/core.h>
+#include <sys/sysmacros.h>
+
+#include <csignal>
+
+namespace cgwarden::cgroup {
+namespace {
+
+std::uint64_t to_unsigned(std::string_view word, int base) {
+    std::uint64_t value = 0;
+    std::from_chars(word.data(), word.data() + word.size(), value, base);
+    return value;
+}
+
+std::pair<std::uint64_t, std::uint64_t> to_pair(std::string_view word, char separator, int base) {
+    return {to_unsigned(word, base), to_unsigned(word.substr(word.find(separator) + 1), base)};
+}
+
+dev_t to_device(std::string_view word, int base) {
+    const auto [major, minor] = to_pair(word, ':', base);
+    return makedev(static_cast<unsigned>(major), static_cast<unsigned>(minor));
+}
+
+}  // namespace
+
+std::string proc_path(pid_t pid, std::string_view name) { return fmt::format("/proc/{}/{}", pid, name); }
+
+ProcessStatus parse_process_status(Text text) {
+    ProcessStatus status;
+    int masks_without_sigterm = 0;
+    for_each_line(text, [&](std::string_view line) {
+        const auto key = line.substr(0, line.find(":\t"));
+        line.remove_prefix(std::min(line.size(), key.size() + 2));
+        if (key == "Name") status.name = line;
+        if (key == "Uid") status.user = to_count(line.substr(0, line.find('\t')));
+        if (key == "RssShmem") status.mapped_shared_bytes = to_size(take_word(line)).value_or(0) * 1024;
+        if (key == "HugetlbPages") status.huge_bytes = to_size(take_word(line)).value_or(0) * 1024;
+        if (key == "SigBlk" || key == "SigIgn" || key == "SigCgt")
+            masks_without_sigterm += (to_unsigned(line, 16) >> (SIGTERM - 1) & 1U) == 0 ? 1 : 0;
+    });
+    status.sigterm_is_default = masks_without_sigterm == 3;
+    return status;
+}
+
+ProcessStatus read_process_status(pid_t pid) { return parse_process_status(read_path(proc_path(pid, "status"))); }
+
+bool dies_of_sigterm(pid_t pid) {
+    // While a thread waits in sigwait, the signals that it waits for do not show as blocked.
+    return read_process_status(pid).sigterm_is_default &&
+           read_path(proc_path(pid, "wchan")).value_or("").find("sigtimedwait") == std::string_view::npos;
+}
+
+std::vector<TmpfsMount> parse_tmpfs_mounts(Text mountinfo) {
+    std::vector<TmpfsMount> mounts;
+    for_each_line(mountinfo, [&](std::string_view line) {
+        if (line.find(" - tmpfs ") == std::string_view::npos) return;
+        take_word(line);
+        take_word(line);
+        const dev_t device = to_device(take_word(line), 10);
+        take_word(line);
+        mounts.push_back({device, std::string(take_word(line))});
+    });
+    return mounts;
+}
+
+std::vector<NamelessMapping> parse_nameless_mappings(Text maps) {
+    std::vector<NamelessMapping> mappings;
+    for_each_line(maps, [&](std::string_view line) {
+        const auto [start, end] = to_pair(take_word(line), '-', 16);
+        if (!take_word(line).ends_with('s') || end - start >= absurd) return;
+        take_word(line);
+        const dev_t device = to_device(take_word(line), 16);
+        const ino_t inode = to_unsigned(take_word(line), 10);
+        const bool is_deleted = line.ends_with(" (deleted)");
+        const auto name = take_word(line);
+        if (is_deleted || name.starts_with("[anon_shmem:"))
+            mappings.push_back({device, inode, static_cast<std::int64_t>(end - start), name.starts_with("/SYSV")});
+    });
+    return mappings;
+}
+
+}  // namespace cgwarden::cgroup

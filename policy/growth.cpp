@@ -1,0 +1,78 @@
+#include "policy/growth.hpp"
+
+#include <algorithm>
+
+namespace cgwarden::policy {
+namespace {
+
+/// Over less time than this, even a fast grower may seem to stand still.
+constexpr std::int64_t shortest_window_ms = 250;
+/// The average trails by this long, which shows up a leak that is too slow to see between two samples.
+constexpr double average_lag_ms = 60'000;
+/// The kernel's counters move in steps of this much.
+constexpr std::int64_t least_recent_bytes = mebibyte / 4;
+constexpr std::int64_t least_lasting_bytes = 2 * mebibyte;
+/// Growth that is this many times smaller than the main cause's is beside the point.
+constexpr std::int64_t minor_ratio = 16;
+
+struct Growth {
+    std::int64_t recent_bytes;
+    std::int64_t lasting_bytes;
+};
+
+Growth growth_of(const Container& container, const Trends& trends, std::int64_t now_ms) {
+    const auto found = trends.by_instance.find(container.instance);
+    const Trend trend = found == trends.by_instance.end() ? Trend{} : found->second;
+    const auto base_bytes = now_ms - *trends.marked_ms < shortest_window_ms ? trend.earlier_bytes : trend.last_bytes;
+    const auto recent_bytes = held_bytes(container.usage) - base_bytes;
+    return {recent_bytes,
+            std::max(recent_bytes, held_bytes(container.usage) - static_cast<std::int64_t>(trend.average_bytes))};
+}
+
+}  // namespace
+
+void mark_memory(const Snapshot& snapshot, Trends& trends) {
+    const auto now_ms = snapshot.node.monotonic_ms;
+    if (trends.marked_ms > now_ms - shortest_window_ms) return;
+    // What was there at the first look has not grown. Whatever comes later starts from nothing.
+    const bool is_first = !trends.marked_ms;
+    const double pull = is_first ? 1 : std::min(1.0, static_cast<double>(now_ms - *trends.marked_ms) / average_lag_ms);
+    trends.marked_ms = now_ms;
+
+    // The entries move to a new table, so that those of containers that have gone are left behind.
+    std::unordered_map<Instance, Trend> known = std::exchange(trends.by_instance, {});
+    trends.by_instance.reserve(snapshot.containers.size());
+    for (const Container& container : snapshot.containers) {
+        auto entry = known.extract(container.instance);
+        Trend& trend = entry ? trends.by_instance.insert(std::move(entry)).position->second
+                             : trends.by_instance[container.instance];
+        const auto bytes = held_bytes(container.usage);
+        trend.earlier_bytes = is_first ? bytes : trend.last_bytes;
+        trend.last_bytes = bytes;
+        const double gap_bytes = static_cast<double>(bytes) - trend.average_bytes;
+        trend.average_bytes += gap_bytes > 0 ? gap_bytes * pull : gap_bytes;
+    }
+}
+
+std::vector<Blame> assign_blame(const Snapshot& snapshot, const Trends& trends) {
+    std::vector<Blame> blames(snapshot.containers.size());
+    if (!trends.marked_ms) return blames;
+    std::vector<Growth> growths;
+    growths.reserve(blames.size());
+    Growth least{least_recent_bytes, least_lasting_bytes};
+    for (const Container& container : snapshot.containers) {
+        const Growth& growth = growths.emplace_back(growth_of(container, trends, snapshot.node.monotonic_ms));
+        if (growth.recent_bytes < least_recent_bytes || is_dying(container.state)) continue;
+        least = {std::max(least.recent_bytes, growth.recent_bytes / minor_ratio),
+                 std::max(least.lasting_bytes, growth.lasting_bytes / minor_ratio)};
+    }
+    for (std::size_t index = 0; index < blames.size(); ++index) {
+        const Growth& growth = growths[index];
+        const bool is_growing = growth.recent_bytes >= least.recent_bytes;
+        if (is_growing || growth.lasting_bytes >= least.lasting_bytes)
+            blames[index] = {is_growing, growth.lasting_bytes};
+    }
+    return blames;
+}
+
+}  // namespace cgwarden::policy

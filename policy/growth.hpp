@@ -1,0 +1,20 @@
+// Who is causing a shortage of memory.
+#pragma once
+
+#include "policy/history.hpp"
+
+namespace cgwarden::policy {
+
+/// Notes every container's memory. Call it for samples only, after deciding, so that a replay sees the same growth.
+void mark_memory(const Snapshot& snapshot, Trends& trends);
+
+struct Blame {
+    bool is_growing = false;
+    /// What it has lately added; 0 if that is no real part of the shortage.
+    std::int64_t grown_bytes = 0;
+};
+
+/// One for each of the snapshot's containers.
+[[nodiscard]] std::vector<Blame> assign_blame(const Snapshot& snapshot, const Trends& trends);
+
+}  // namespace cgwarden::policy
