@@ -23,28 +23,27 @@ public:
           history_(history),
           usages_(measure_queues(snapshot, settings, history)) {
         free_bytes_ = unbooked_bytes(usages_, snapshot.node);
-        for (const Container& container : snapshot.containers) {
-            const bool is_leaving = is_credited(container, history);
-            if (is_leaving) dying_bytes_ += allocated_bytes(container);
-            if (is_leaving || may_be_victim(container, history)) preemptable_bytes_ += memory_gain_bytes(container);
-        }
+        for (const Container& container : snapshot.containers)
+            dying_bytes_ += is_credited(container, history) ? allocated_bytes(container) : 0;
         measure_room();
     }
 
     /// The most that the demand could be granted now.
     [[nodiscard]] std::int64_t room_bytes(const Demand& demand) const {
-        const auto slack_bytes = demand.service_class == Class::opportunistic ? slack_bytes_ : 0;
+        const auto slack_bytes = demand.service_class == Class::opportunistic ? slack_bytes_ - promised_bytes_ : 0;
         return std::max({std::int64_t{0}, std::min(free_bytes_, measured_room_bytes(demand)), slack_bytes});
     }
 
     /// What the demand could use without being preempted or, if it is guaranteed, without running out of victims.
     [[nodiscard]] std::int64_t measured_room_bytes(const Demand& demand) const {
-        return measured_room_bytes_ + (demand.service_class == Class::guaranteed ? preemptable_bytes_ : 0);
+        return (demand.service_class == Class::guaranteed ? guaranteed_room_bytes_ : opportunistic_room_bytes_) -
+               promised_bytes_;
     }
 
     /// Takes the demand's room off the node and off its queues.
     void book(const Demand& demand) {
-        for (std::int64_t* bytes : {&free_bytes_, &measured_room_bytes_, &slack_bytes_}) *bytes -= demand.total_bytes();
+        free_bytes_ -= demand.total_bytes();
+        promised_bytes_ += demand.total_bytes();
         const auto leaf = leaf_of(demand);
         if (leaf) held_bytes_in(*leaf)[demand.user] += demand.total_bytes();
         for (auto index = leaf.value_or(0); index != 0; index = tree()[index].parent)
@@ -148,21 +147,32 @@ private:
         return settings_.queues.find_leaf(demand.queue);
     }
 
+    [[nodiscard]] std::int64_t room_before_preemption_bytes(const Load& load) const {
+        auto bytes = snapshot_.node.memory_capacity_bytes;
+        for (Gauge memory : load.memory) {
+            memory.excess_bytes += snapshot_.warming_bytes;
+            bytes = std::min(bytes, -shortage_bytes(memory));
+        }
+        return bytes;
+    }
+
     void measure_room() {
         const Load load = measure_load(snapshot_, settings_, history_);
-        std::int64_t leased_bytes = 0;
-        for (const Demand& demand : snapshot_.demands) leased_bytes += demand.granted ? demand.total_bytes() : 0;
-        measured_room_bytes_ = slack_bytes_ = snapshot_.node.memory_capacity_bytes;
-        for (Gauge memory : load.memory) {
-            if (memory.capacity_bytes == 0) continue;
-            slack_bytes_ = std::min(
-                slack_bytes_, portion_bytes(memory.capacity_bytes, settings_.admission.memory) - memory.used_bytes);
-            memory.excess_bytes += snapshot_.warming_bytes;
-            measured_room_bytes_ = std::min(measured_room_bytes_, -shortage_bytes(memory));
+        const Load without_victims = measure_load(snapshot_, settings_, history_, [&](const Container& container) {
+            return may_be_victim(container, history_) || is_credited(container, history_) ||
+                   history_.ended_on_paper(container.instance);
+        });
+        opportunistic_room_bytes_ = room_before_preemption_bytes(load);
+        guaranteed_room_bytes_ = room_before_preemption_bytes(without_victims);
+        if (load.cores_used < snapshot_.node.cores * settings_.admission.cpu) {
+            slack_bytes_ = snapshot_.node.memory_capacity_bytes;
+            for (const Gauge& memory : load.memory) {
+                if (memory.capacity_bytes == 0) continue;
+                slack_bytes_ = std::min(slack_bytes_, portion_bytes(memory.capacity_bytes, settings_.admission.memory) -
+                                                          memory.used_bytes - snapshot_.warming_bytes);
+            }
         }
-        measured_room_bytes_ -= leased_bytes;
-        slack_bytes_ -= leased_bytes + snapshot_.warming_bytes;
-        if (load.cores_used >= snapshot_.node.cores * settings_.admission.cpu) slack_bytes_ = 0;
+        for (const Demand& demand : snapshot_.demands) promised_bytes_ += demand.granted ? demand.total_bytes() : 0;
     }
 
     // These two are worked out once, since hundreds may wait beside thousands of containers.
@@ -194,10 +204,12 @@ private:
     QueueUsages usages_;
     std::int64_t free_bytes_ = 0;
     std::int64_t dying_bytes_ = 0;
-    std::int64_t preemptable_bytes_ = 0;
-    /// Under the preemption threshold, and under the admission thresholds; both less what is promised and untouched.
-    std::int64_t measured_room_bytes_ = 0;
+    /// By measured use: under the preemption threshold, now and with all victims gone; and under the admission
+    /// thresholds.
+    std::int64_t opportunistic_room_bytes_ = 0;
+    std::int64_t guaranteed_room_bytes_ = 0;
     std::int64_t slack_bytes_ = 0;
+    std::int64_t promised_bytes_ = 0;  ///< Comes off each of those three.
     Count yieldable_bytes_;
     std::optional<std::vector<Placed>> displaceable_;
     std::map<std::size_t, BytesByUser> held_bytes_;

@@ -54,6 +54,15 @@ void mark_memory(const Snapshot& snapshot, Trends& trends) {
     }
 }
 
+std::int64_t recent_growth_bytes(const Snapshot& snapshot, const Trends& trends) {
+    std::int64_t bytes = 0;
+    if (!trends.marked_ms) return bytes;
+    for (const Container& container : snapshot.containers) {
+        if (!is_dying(container.state)) bytes += growth_of(container, trends, snapshot.node.monotonic_ms).recent_bytes;
+    }
+    return std::max<std::int64_t>(0, bytes);
+}
+
 std::vector<Blame> assign_blame(const Snapshot& snapshot, const Trends& trends) {
     std::vector<Blame> blames(snapshot.containers.size());
     if (!trends.marked_ms) return blames;

@@ -14,6 +14,9 @@ struct Blame {
     std::int64_t grown_bytes = 0;
 };
 
+/// What the containers have just added, which is the best guess at what they add next.
+[[nodiscard]] std::int64_t recent_growth_bytes(const Snapshot& snapshot, const Trends& trends);
+
 /// One for each of the snapshot's containers.
 [[nodiscard]] std::vector<Blame> assign_blame(const Snapshot& snapshot, const Trends& trends);
 

@@ -43,18 +43,20 @@ double lift_needed(std::span<Container* const> siblings, const Lift& lift) {
     return highest > 0 ? needed : std::max(needed, lift.per_core);
 }
 
+bool is_restless(const Lift& lift, std::int64_t now_ms) { return lift.changed_ms > now_ms - settled_after_ms; }
+
 void follow_need(Lift& lift, double needed_per_core, std::int64_t now_ms) {
-    const bool is_restless = lift.changed_ms > now_ms - settled_after_ms;
+    const bool restless = is_restless(lift, now_ms);
     if (needed_per_core > lift.per_core) {
-        lift.per_core = std::max(needed_per_core, is_restless ? lift.per_core * least_step : 0);
+        lift.per_core = std::max(needed_per_core, restless ? lift.per_core * least_step : 0);
         lift.changed_ms = now_ms;
-        if (!is_restless) lift.patience_ms = least_patience_ms;
+        if (!restless) lift.patience_ms = least_patience_ms;
     } else if (needed_per_core * dead_band < lift.per_core) {
         lift.peak_per_core = std::max(lift.peak_per_core, needed_per_core);
-        if (now_ms - lift.needed_ms < (is_restless ? lift.patience_ms : least_patience_ms)) return;
+        if (now_ms - lift.needed_ms < (restless ? lift.patience_ms : least_patience_ms)) return;
         lift.per_core = lift.peak_per_core;
         lift.changed_ms = now_ms;
-        lift.patience_ms = std::min(most_patience_ms, 2 * (is_restless ? lift.patience_ms : least_patience_ms));
+        lift.patience_ms = std::min(most_patience_ms, 2 * (restless ? lift.patience_ms : least_patience_ms));
     }
     lift.peak_per_core = 0;
     lift.needed_ms = now_ms;

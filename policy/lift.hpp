@@ -14,6 +14,9 @@ namespace cgwarden::policy {
 /// active, enough for all of them together, and no less than now.
 [[nodiscard]] double lift_needed(std::span<Container* const> siblings, const Lift& lift);
 
+/// Whether it has changed lately, and so may well change again.
+[[nodiscard]] bool is_restless(const Lift& lift, std::int64_t now_ms);
+
 /// Rises at once. Falls once less has been enough for a while, and that while grows when falling proves a mistake.
 void follow_need(Lift& lift, double needed_per_core, std::int64_t now_ms);
 

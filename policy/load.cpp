@@ -35,13 +35,19 @@ double cores_used(const Container& container, const History& history) {
 }
 
 Load measure_load(const Snapshot& snapshot, const Settings& settings, const History& history) {
+    return measure_load(snapshot, settings, history,
+                        [&](const Container& container) { return history.ended_on_paper(container.instance); });
+}
+
+Load measure_load(const Snapshot& snapshot, const Settings& settings, const History& history,
+                  const std::function<bool(const Container&)>& is_gone) {
     const Node& node = snapshot.node;
     Load load;
     std::int64_t used = 0;
     std::int64_t limits_bytes = 0;
     double vcores = 0;
     for (const Container& container : snapshot.containers) {
-        if (history.ended_on_paper(container.instance)) {
+        if (is_gone(container)) {
             load.on_paper_bytes += memory_gain_bytes(container);
             continue;
         }

@@ -4,6 +4,8 @@
 #include "policy/history.hpp"
 #include "policy/settings.hpp"
 
+#include <functional>
+
 namespace cgwarden::policy {
 
 [[nodiscard]] std::int64_t portion_bytes(std::int64_t bytes, double fraction);
@@ -16,6 +18,10 @@ namespace cgwarden::policy {
 
 /// With an empty history, the load as measured.
 [[nodiscard]] Load measure_load(const Snapshot& snapshot, const Settings& settings, const History& history);
+
+/// As it would be without the containers that `is_gone` picks.
+[[nodiscard]] Load measure_load(const Snapshot& snapshot, const Settings& settings, const History& history,
+                                const std::function<bool(const Container&)>& is_gone);
 
 [[nodiscard]] bool host_is_over_threshold(const Node& node, const Settings& settings);
 

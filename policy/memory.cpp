@@ -53,7 +53,10 @@ Choice choose(const Snapshot& snapshot, const History& history, const Load& load
     const Levels credit = dying_credit_bytes(snapshot, history, load);
     const auto choose_for = [&](const Need& need) -> Choice {
         if (need.bytes == 0 || worth_waiting(snapshot, load, need)) return {};
-        return {need, pick_victims(line_up_for_memory(snapshot, history, need.gauge), static_cast<double>(need.bytes))};
+        const Candidates line = line_up_for_memory(snapshot, history, need.gauge);
+        const auto coming_bytes = need.bytes + recent_growth_bytes(snapshot, history.trends);
+        return {need, prefer_lasting_relief(line, pick_victims(line, static_cast<double>(need.bytes)),
+                                            static_cast<double>(coming_bytes))};
     };
     const auto returnable_bytes = load.memory[host_gauge].returnable_bytes;
     Choice choice = choose_for(memory_need(load, credit, returnable_bytes));

@@ -11,7 +11,8 @@
 namespace cgwarden::policy {
 namespace {
 
-/// After a change of lift, so many idle containers follow at each sample. Active ones follow at once.
+/// Active containers follow a change of lift at once. So many idle ones do too, and as many more at each sample once
+/// the lift has settled.
 constexpr int idle_followers_per_sample = 4;
 
 /// The children of one cgroup: weights only compare within it.
@@ -91,10 +92,12 @@ void move_lifts(const Families& families, std::int64_t now_ms, History& history)
         follow_need(lift, needed > plain_weight_per_core(family.largest_cores) ? needed : 0, now_ms);
 
         if (is_new || (lift.per_core == before && history.earlier_lifts.empty())) continue;
+        const int most_followers =
+            lift.per_core != before || !is_restless(lift, now_ms) ? idle_followers_per_sample : 0;
         for (const Container* member : family.weighted) {
             const auto earlier = history.earlier_lifts.find(member->instance);
             const double own = earlier == history.earlier_lifts.end() ? before : earlier->second;
-            if (own != lift.per_core && !is_active(*member) && ++idle_followers > idle_followers_per_sample)
+            if (own != lift.per_core && !is_active(*member) && ++idle_followers > most_followers)
                 earlier_lifts[member->instance] = own;
         }
     }

@@ -47,11 +47,11 @@ Candidates line_up(const Snapshot& snapshot, const History& history,
     std::vector<Place> places;
     for (const Container& container : snapshot.containers) {
         if (!may_be_victim(container, history)) continue;
-        const Candidate candidate = weigh(container);
+        Candidate candidate = weigh(container);
         if (candidate.gain <= 0) continue;
         // A victim that came straight back goes first again, so that its restarts cost nobody else.
-        const bool first_time = history.ended_ms.empty() || !history.ended_ms.contains(workload_of(*container.profile));
-        places.push_back({{container.profile->priority, !candidate.blame.is_growing, first_time,
+        candidate.came_back = !history.ended_ms.empty() && history.ended_ms.contains(workload_of(*container.profile));
+        places.push_back({{container.profile->priority, !candidate.blame.is_growing, !candidate.came_back,
                            -candidate.blame.grown_bytes, -std::max(0.0, candidate.over_request)},
                           candidate});
     }
@@ -68,11 +68,26 @@ Candidates line_up(const Snapshot& snapshot, const History& history,
 Candidates line_up_for_memory(const Snapshot& snapshot, const History& history, std::size_t gauge) {
     const std::vector<Blame> blames = assign_blame(snapshot, history.trends);
     return line_up(snapshot, history, [&](const Container& container) {
-        const auto over_bytes = used_bytes(container) - container.profile->memory_request_bytes.value_or(0);
+        const auto over_bytes = held_bytes(container.usage) - container.profile->memory_request_bytes.value_or(0);
         return Candidate{&container, static_cast<double>(memory_gain_bytes(container, gauge)),
                          static_cast<double>(over_bytes),
                          blames[static_cast<std::size_t>(&container - snapshot.containers.data())]};
     });
+}
+
+Candidates prefer_lasting_relief(const Candidates& line, const Candidates& victims, double coming_need) {
+    double gain = 0;
+    for (const Candidate& victim : victims) gain += victim.gain;
+    const auto is_at_fault = [](const Candidate& victim) { return victim.blame.is_growing || victim.came_back; };
+    if (victims.empty() || gain >= coming_need || std::ranges::any_of(victims, is_at_fault)) return victims;
+
+    const Candidate* best = nullptr;
+    for (const Candidate& other : line) {
+        if (other.container->profile->priority > victims.back().container->profile->priority) break;
+        if (other.gain >= 2 * gain && (best == nullptr || best->gain < std::min(other.gain, coming_need)))
+            best = &other;
+    }
+    return best == nullptr ? victims : Candidates{*best};
 }
 
 Candidates pick_victims(const Candidates& line, double need) {

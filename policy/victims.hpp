@@ -12,6 +12,7 @@ struct Candidate {
     double gain;  ///< In the unit of the need: bytes or cores.
     double over_request;
     Blame blame = {};
+    bool came_back = false;
 };
 using Candidates = std::vector<Candidate>;
 
@@ -35,5 +36,9 @@ using Candidates = std::vector<Candidate>;
 
 /// Takes from the front until the need is met, then spares those whom later picks made unnecessary.
 [[nodiscard]] Candidates pick_victims(const Candidates& line, double need);
+
+/// Where blameless victims would only postpone the shortage, one of their priority that frees far more takes their
+/// place.
+[[nodiscard]] Candidates prefer_lasting_relief(const Candidates& line, const Candidates& victims, double coming_need);
 
 }  // namespace cgwarden::policy

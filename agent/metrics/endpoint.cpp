@@ -14,7 +14,6 @@
 #include <boost/beast/core/tcp_stream.hpp>
 #include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/read.hpp>
-#include <boost/beast/http/span_body.hpp>
 #include <boost/beast/http/write.hpp>
 
 #include <future>
@@ -29,7 +28,7 @@ namespace http = beast::http;
 using asio::awaitable;
 using asio::use_awaitable;
 using asio::ip::tcp;
-using Body = std::shared_ptr<const std::string>;
+using Body = std::shared_ptr<const Page>;
 
 constexpr std::size_t most_connections = 32;
 /// Bodies that slow readers keep alive.
@@ -41,6 +40,37 @@ constexpr std::chrono::seconds write_patience{10};
 constexpr std::chrono::seconds loop_patience{2};
 /// Scrapes that come together share a page. After that its memory goes back to the host.
 constexpr std::chrono::seconds page_lifetime{1};
+
+/// Beast's interface for a body, which here is sent a piece at a time and never laid out whole.
+struct StreamedPage {
+    using value_type = Body;
+
+    class writer {
+    public:
+        using const_buffers_type = asio::const_buffer;
+
+        writer(const auto& header, const Body& page) {
+            if (page) reader_.emplace(*page);
+            if (header.count(http::field::content_encoding) > 0) gzip_.emplace();
+        }
+        static void init(beast::error_code& error) { error = {}; }
+
+        boost::optional<std::pair<const_buffers_type, bool>> get(beast::error_code& error) {
+            error = {};
+            while (reader_) {
+                std::string_view piece = reader_->next();
+                if (piece.empty()) reader_.reset();
+                if (gzip_) piece = gzip_->pack(piece);
+                if (!piece.empty()) return {{asio::buffer(piece), true}};
+            }
+            return {};
+        }
+
+    private:
+        std::optional<Page::Reader> reader_;
+        std::optional<Gzip> gzip_;
+    };
+};
 
 bool accepts_gzip(beast::string_view header) {
     for (const auto& [coding, parameters] : http::ext_list(header)) {
@@ -98,11 +128,11 @@ private:
     void shed_oldest() {
         connections_.remove_if([](const auto& connection) { return connection.expired(); });
         const auto unread_bytes = [&] {
-            std::set<const std::string*> bodies;
+            std::set<const Page*> bodies;
             std::size_t bytes = 0;
             for (const auto& connection : connections_) {
                 const Body body = connection.lock()->sending;
-                if (body && bodies.insert(body.get()).second) bytes += body->size();
+                if (body && bodies.insert(body.get()).second) bytes += body->held_bytes();
             }
             return bytes;
         };
@@ -122,26 +152,25 @@ private:
         return result.wait_for(loop_patience) == std::future_status::ready ? std::optional(result.get()) : std::nullopt;
     }
 
-    Body metrics(bool gzipped) {
-        if (stale_.exchange(false) || !plain_) {
-            plain_ = packed_ = nullptr;
+    Body metrics() {
+        if (stale_.exchange(false) || !page_) {
+            page_.reset();
             const auto scrape = on_loop(capture_);
             if (!scrape) return nullptr;
-            plain_ = std::make_shared<std::string>();
-            render_metrics(*scrape, labels_, *plain_);
+            page_ = std::make_shared<Page>();
+            render_metrics(*scrape, labels_, *page_);
             expiry_.expires_after(page_lifetime);
             expiry_.async_wait([this](boost::system::error_code error) {
-                if (!error) plain_ = packed_ = nullptr;
+                if (!error) page_.reset();
             });
         }
-        if (gzipped && !packed_) append_gzipped(*(packed_ = std::make_shared<std::string>()), *plain_);
-        return gzipped ? packed_ : plain_;
+        return page_;
     }
 
     Body answer(const http::request<http::empty_body>& request, http::response_header<>& header) {
         const auto say = [&](http::status status, const char* text) {
             header.result(status);
-            return std::make_shared<const std::string>(text);
+            return std::make_shared<const Page>(text);
         };
         const auto path = request.target().substr(0, request.target().find('?'));
         header.set(http::field::content_type, "text/plain; version=0.0.4; charset=utf-8");
@@ -150,10 +179,12 @@ private:
             return say(http::status::method_not_allowed, "only GET and HEAD\n");
         }
         if (path != "/metrics" && path != "/healthz") return say(http::status::not_found, "try /metrics or /healthz\n");
-        const bool gzipped = path == "/metrics" && accepts_gzip(request[http::field::accept_encoding]);
+        // Its length is not known beforehand, so it takes chunks.
+        const bool gzipped = path == "/metrics" && request.method() == http::verb::get && request.version() >= 11 &&
+                             accepts_gzip(request[http::field::accept_encoding]);
         Body body;
         if (path == "/metrics") {
-            body = metrics(gzipped);
+            body = metrics();
         } else if (on_loop<bool>([] { return true; })) {
             body = say(http::status::ok, "ok\n");
         }
@@ -172,16 +203,19 @@ private:
             co_await http::async_read_header(stream, buffer, parser, asio::redirect_error(use_awaitable, error));
             if (error && error != http::error::header_limit) co_return;
 
-            http::response<http::span_body<const char>> response(http::status::request_header_fields_too_large, 11);
+            http::response<StreamedPage> response(http::status::request_header_fields_too_large, 11);
             more = !error && parser.is_done() && parser.get().keep_alive();
             response.keep_alive(more);
             if (!error) {
                 response.result(http::status::ok);
                 connection->sending = answer(parser.get(), response.base());
-                if (parser.get().method() != http::verb::head)
-                    response.body() = {connection->sending->data(), connection->sending->size()};
+                if (parser.get().method() != http::verb::head) response.body() = connection->sending;
             }
-            response.content_length(error ? 0 : connection->sending->size());
+            if (response.count(http::field::content_encoding) > 0) {
+                response.chunked(true);
+            } else {
+                response.content_length(error ? 0 : connection->sending->size_bytes());
+            }
             stream.expires_after(write_patience);
             co_await http::async_write(stream, response, asio::redirect_error(use_awaitable, error));
             connection->sending.reset();
@@ -197,8 +231,7 @@ private:
     std::list<std::weak_ptr<Connection>> connections_;
     std::atomic<bool> stale_ = true;
     ProfileTexts labels_;
-    std::shared_ptr<std::string> plain_;
-    std::shared_ptr<std::string> packed_;
+    std::shared_ptr<Page> page_;
 };
 
 MetricsEndpoint::MetricsEndpoint(EventLoop& loop, const Endpoint& address, std::function<Scrape()> capture) try

@@ -13,16 +13,24 @@ void Exposition::family(std::string name, std::string help) {
     has_header_ = false;
 }
 
-void Exposition::begin_sample(std::string_view labels, std::string_view more) {
+void Exposition::begin_sample(LabelList labels, std::string_view more) {
     const MetricHelp& current = families_.back();
     if (!std::exchange(has_header_, true))
         out_ += fmt::format("# HELP {0} {1}.\n# TYPE {0} {2}\n", current.name, current.help, current.type);
     out_ += current.name;
-    if (!labels.empty()) out_.append(1, '{').append(labels.substr(1)).append(more).append(1, '}');
+    if (!labels.text.empty()) {
+        out_ += '{';
+        if (labels.is_kept_by_page) {
+            page_.repeat(labels.text.substr(1));
+        } else {
+            out_ += labels.text.substr(1);
+        }
+        out_.append(more).append(1, '}');
+    }
     out_ += ' ';
 }
 
-void Exposition::sample(std::string_view labels, Scaled value, std::string_view more) {
+void Exposition::sample(LabelList labels, Scaled value, std::string_view more) {
     if (!value.amount) return;
     begin_sample(labels, more);
     append_value(out_, *value.amount);
@@ -30,7 +38,7 @@ void Exposition::sample(std::string_view labels, Scaled value, std::string_view 
     out_ += '\n';
 }
 
-void Exposition::sample(std::string_view labels, policy::Real value) {
+void Exposition::sample(LabelList labels, policy::Real value) {
     if (!value) return;
     begin_sample(labels, {});
     append_value(out_, *value);

@@ -11,27 +11,34 @@ struct Scaled {
     int decimals;
 };
 
+/// Labels as `label` makes them.
+struct LabelList {
+    std::string_view text;
+    bool is_kept_by_page = false;
+};
+
 class Exposition {
 public:
-    explicit Exposition(std::string& out) : out_(out) {}
+    explicit Exposition(Page& page) : page_(page), out_(page.text()) {}
 
     /// Starts a family; its header is written with its first sample. A name that ends in _total is a counter.
     void family(std::string name, std::string help);
 
-    /// `labels` and `more` are lists as `label` makes them. An unknown value gives no sample.
-    void sample(std::string_view labels, Scaled value, std::string_view more = {});
-    void sample(std::string_view labels, policy::Count value, std::string_view more = {}) {
+    /// `more` are further labels. An unknown value gives no sample.
+    void sample(LabelList labels, Scaled value, std::string_view more = {});
+    void sample(LabelList labels, policy::Count value, std::string_view more = {}) {
         sample(labels, Scaled{value, 0}, more);
     }
-    void sample(std::string_view labels, policy::Real value);
-    void sample(std::string_view labels, std::int64_t value) { sample(labels, policy::Count(value)); }
-    void sample(std::string_view labels, double value) { sample(labels, policy::Real(value)); }
+    void sample(LabelList labels, policy::Real value);
+    void sample(LabelList labels, std::int64_t value) { sample(labels, policy::Count(value)); }
+    void sample(LabelList labels, double value) { sample(labels, policy::Real(value)); }
 
     [[nodiscard]] const std::vector<MetricHelp>& families() const { return families_; }
 
 private:
-    void begin_sample(std::string_view labels, std::string_view more);
+    void begin_sample(LabelList labels, std::string_view more);
 
+    Page& page_;
     std::string& out_;
     std::vector<MetricHelp> families_;
     bool has_header_ = false;

@@ -13,9 +13,6 @@ namespace {
 using cgroup::Details;
 using policy::Count;
 
-/// Each of a container's forty series repeats its labels.
-constexpr std::size_t most_label_bytes = 4096;
-
 /// cAdvisor's labels. Common dashboards filter on name and image, so neither is ever empty.
 std::string labels_of(const policy::Profile& profile, const std::vector<std::string>& globs) {
     std::string labels = label("id", profile.cgroup) +
@@ -24,42 +21,37 @@ std::string labels_of(const policy::Profile& profile, const std::vector<std::str
     if (!profile.pod.empty())
         labels +=
             label("container", profile.name) + label("pod", profile.pod) + label("namespace", profile.pod_namespace);
-    policy::Labels texts;
+    std::set<std::string> taken;
     for (const auto& [key, value] : profile.labels) {
         if (std::ranges::none_of(globs, [&key = key](const std::string& glob) { return glob_matches(glob, key); }))
             continue;
         std::string name = "container_label_" + key;
         std::replace_if(
             name.begin(), name.end(), [](unsigned char byte) { return byte > 127 || std::isalnum(byte) == 0; }, '_');
-        // Only the value, with its quotes and its equals sign.
-        texts.try_emplace(name, label({}, value).substr(1));
+        if (taken.insert(name).second) labels += label(name, value);
     }
-    limit_labels(texts, most_label_bytes);
-    for (const auto& [name, text] : texts) labels.append(1, ',').append(name).append(text);
     return labels;
 }
 
 class Renderer {
 public:
-    Renderer(const Scrape& scrape, ProfileTexts& labels, std::string& out) : scrape_(scrape), text_(out) {
+    Renderer(const Scrape& scrape, ProfileTexts& labels, Page& page) : scrape_(scrape), text_(page) {
         static const Details nothing;
         std::unordered_set<ino_t> networks{cgroup::network_of(scrape.proc_root + "/1")};
-        std::size_t label_bytes = 0;
         const auto format = [&](const policy::Profile& profile) { return labels_of(profile, scrape.label_globs); };
         labels.resize(scrape.containers.size());
         rows_.reserve(scrape.containers.size());
         for (const ScrapedContainer& one : scrape.containers)
-            rows_.push_back({&one, one.details ? one.details.get() : &nothing,
-                             labels.at(rows_.size(), one.container.profile, format)});
+            rows_.push_back({&one,
+                             one.details ? one.details.get() : &nothing,
+                             {page.keep(labels.at(rows_.size(), one.container.profile, format)), true}});
         // A pod's containers share one network. The oldest speaks for it, and nobody for the host's.
         std::sort(rows_.begin(), rows_.end(), [](const Row& one, const Row& other) {
             return one.of->container.instance < other.of->container.instance;
         });
-        for (Row& row : rows_) {
-            row.owns_network = networks.insert(row.details->network).second;
-            label_bytes += row.labels.size() + 64;
-        }
-        out.reserve(label_bytes * 40);
+        for (Row& row : rows_) row.owns_network = networks.insert(row.details->network).second;
+        constexpr std::size_t usual_series = 48;
+        page.reserve_lines(rows_.size() * usual_series);
     }
 
     const std::vector<MetricHelp>& render() {
@@ -77,7 +69,7 @@ private:
     struct Row {
         const ScrapedContainer* of;
         const Details* details;
-        std::string_view labels;
+        LabelList labels;
         bool owns_network = false;
     };
 
@@ -239,13 +231,12 @@ private:
 
     void single(const std::string& name, const char* help, auto value, const std::string& labels = {}) {
         text_.family(name, help);
-        text_.sample(labels, value);
+        text_.sample({labels}, value);
     }
 
     /// One gauge for each field of the records' table that has a metric name.
     template <class Part>
-    void gauges_from_fields(const std::string& prefix,
-                            const std::vector<std::pair<const Part*, std::string_view>>& parts) {
+    void gauges_from_fields(const std::string& prefix, const std::vector<std::pair<const Part*, LabelList>>& parts) {
         const Part blank;
         describe(blank, [&](const char*, const auto&, const char* help, auto... metric) {
             if constexpr (sizeof...(metric) == 1) gauge_from_field(prefix, metric..., help, parts);
@@ -264,8 +255,8 @@ private:
     }
 
     void render_own() {
-        std::vector<std::pair<const policy::Profile*, std::string_view>> profiles;
-        std::vector<std::pair<const policy::Container*, std::string_view>> containers;
+        std::vector<std::pair<const policy::Profile*, LabelList>> profiles;
+        std::vector<std::pair<const policy::Container*, LabelList>> containers;
         text_.family("cgwarden_container_info", "Always 1, with its class, state and queue as labels");
         for (const Row& row : rows_) {
             const policy::Container& container = row.of->container;
@@ -277,14 +268,14 @@ private:
         }
         gauges_from_fields("cgwarden_container_", profiles);
         gauges_from_fields("cgwarden_container_", containers);
-        gauges_from_fields<Start>("cgwarden_", {{&scrape_.start, ""}});
-        gauges_from_fields<policy::Node>("cgwarden_node_", {{&scrape_.node, ""}});
-        gauges_from_fields<NodeSummary>("cgwarden_node_", {{&scrape_.summary, ""}});
+        gauges_from_fields<Start>("cgwarden_", {{&scrape_.start, {}}});
+        gauges_from_fields<policy::Node>("cgwarden_node_", {{&scrape_.node, {}}});
+        gauges_from_fields<NodeSummary>("cgwarden_node_", {{&scrape_.summary, {}}});
 
         std::deque<std::string> queue_labels;
-        std::vector<std::pair<const policy::QueueStatistics*, std::string_view>> queues;
+        std::vector<std::pair<const policy::QueueStatistics*, LabelList>> queues;
         for (const auto& queue : scrape_.queues)
-            queues.emplace_back(&queue, queue_labels.emplace_back(label("queue", queue.path)));
+            queues.emplace_back(&queue, LabelList{queue_labels.emplace_back(label("queue", queue.path))});
         gauges_from_fields("cgwarden_queue_", queues);
 
         render_actions();
@@ -316,8 +307,8 @@ private:
         text_.family("cgwarden_actions_total", "Actions, by action, reason, and whether they were applied");
         for (const auto& [kind, total] : totals) {
             const auto& [verb, reason, was_applied] = kind;
-            text_.sample(label("action", name_of(verb)) + label("reason", name_of(reason)) +
-                             label("applied", was_applied ? "true" : "false"),
+            text_.sample({label("action", name_of(verb)) + label("reason", name_of(reason)) +
+                          label("applied", was_applied ? "true" : "false")},
                          total);
         }
     }
@@ -329,12 +320,10 @@ private:
 
 }  // namespace
 
-void render_metrics(const Scrape& scrape, ProfileTexts& labels, std::string& out) {
-    Renderer(scrape, labels, out).render();
-}
+void render_metrics(const Scrape& scrape, ProfileTexts& labels, Page& page) { Renderer(scrape, labels, page).render(); }
 
 std::vector<MetricHelp> list_metrics() {
-    std::string unused;
+    Page unused;
     ProfileTexts labels;
     return Renderer(Scrape{}, labels, unused).render();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agent/control/casebook.hpp"
+#include "agent/metrics/page.hpp"
 #include "agent/records/profile_texts.hpp"
 #include "cgroup/details.hpp"
 
@@ -30,7 +31,7 @@ struct Scrape {
 };
 
 /// Appends the Prometheus text format, version 0.0.4. `labels` is kept from one scrape to the next.
-void render_metrics(const Scrape& scrape, ProfileTexts& labels, std::string& out);
+void render_metrics(const Scrape& scrape, ProfileTexts& labels, Page& page);
 
 struct MetricHelp {
     std::string name;

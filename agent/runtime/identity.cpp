@@ -13,7 +13,7 @@ using nlohmann::json;
 
 constexpr std::size_t max_text_bytes = 1024;
 constexpr std::size_t max_labels = 256;
-constexpr std::size_t max_labels_bytes = std::size_t{16} * 1024;
+constexpr std::size_t max_labels_bytes = std::size_t{64} * 1024;
 
 bool is_own_label(std::string_view key) { return key.starts_with("cgwarden."); }
 
@@ -59,8 +59,19 @@ json parse(std::string_view text) try {
     return {};
 }
 
+/// The longest go first, and the agent's own last.
+void limit_labels(policy::Labels& labels) {
+    std::vector<std::tuple<bool, std::size_t, std::string_view>> by_worth;
+    for (const auto& [key, value] : labels) by_worth.emplace_back(!is_own_label(key), key.size() + value.size(), key);
+    std::sort(by_worth.begin(), by_worth.end());
+    std::size_t total_bytes = 0;
+    for (const auto& [is_foreign, bytes, key] : by_worth) {
+        if ((total_bytes += bytes) > max_labels_bytes) labels.erase(std::string(key));
+    }
+}
+
 Answer found(Identity identity) {
-    limit_labels(identity.labels, max_labels_bytes);
+    limit_labels(identity.labels);
     return {Lookup::found, std::make_shared<const Identity>(std::move(identity))};
 }
 
@@ -134,16 +145,6 @@ std::string format_as_engine_inspect(const Identity& identity) {
     json reply{{"Name", "/" + identity.name}, {"Config", {{"Image", identity.image}, {"Labels", identity.labels}}}};
     if (identity.oom_score_adjustment) reply["HostConfig"]["OomScoreAdj"] = *identity.oom_score_adjustment;
     return reply.dump(-1, ' ', false, json::error_handler_t::replace);
-}
-
-void limit_labels(policy::Labels& labels, std::size_t most_bytes) {
-    std::vector<std::tuple<bool, std::size_t, std::string_view>> by_worth;
-    for (const auto& [key, value] : labels) by_worth.emplace_back(!is_own_label(key), key.size() + value.size(), key);
-    std::sort(by_worth.begin(), by_worth.end());
-    std::size_t total_bytes = 0;
-    for (const auto& [is_foreign, bytes, key] : by_worth) {
-        if ((total_bytes += bytes) > most_bytes) labels.erase(std::string(key));
-    }
 }
 
 std::string parse_engine_event(std::string_view text) {

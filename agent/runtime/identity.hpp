@@ -45,9 +45,6 @@ struct Answer {
 /// One line that `parse_engine_inspect` reads back, without the start time.
 [[nodiscard]] std::string format_as_engine_inspect(const Identity& identity);
 
-/// Drops labels, the longest first and the agent's own last, until their keys and values fit.
-void limit_labels(policy::Labels& labels, std::size_t most_bytes);
-
 /// The id of the container that an Engine API event is about; empty for anything else.
 [[nodiscard]] std::string parse_engine_event(std::string_view json);
 

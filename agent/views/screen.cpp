@@ -48,7 +48,8 @@ std::string describe_action(const ActionRecord& record) {
                                                                                                           : "would ",
         name_of(action.verb));
     if (!record.outcome.id.empty()) text += " " + policy::name_or_short_id(record.outcome.name, record.outcome.id);
-    if (action.cpu_weight_target) text += fmt::format(" to {}", *action.cpu_weight_target);
+    if (action.verb == policy::Verb::set_weight && action.cpu_weight_target)
+        text += fmt::format(" to {}", *action.cpu_weight_target);
     if (action.cpu_limit_cores > 0) text += fmt::format(" to {:g} cores", *action.cpu_limit_cores);
     if (!record.outcome.error.empty()) text += " FAILED (" + record.outcome.error + ")";
     return text + ": " + action.why;

@@ -13,6 +13,7 @@ BENCHMARKS = {
     "steady": [*SANDBOX, "tests.bench.steady"],
     "race": [*SANDBOX, "tests.bench.race", "node"],
     "race-guest": [*GUEST, "python3 -u -m tests.bench.race host"],
+    "redis": [*GUEST, "--install", "redis-server", "python3 -u -m tests.bench.redis"],
     "latency": [*SANDBOX, "tests.bench.latency"],
     "commands": [*SANDBOX, "tests.bench.commands"],
     "replay": [*SANDBOX, "tests.bench.replay"],

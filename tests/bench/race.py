@@ -12,10 +12,9 @@ import struct
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 from tests.bench.farm import farm, print_header, print_row, running, wait_for_names
-from tests.harness.cgroups import MIB, WORKLOAD, Group, meminfo
+from tests.harness.cgroups import MIB, WORKLOAD, Group, meminfo, oom_kills
 
 ROUNDS = 20
 RULES = [{"path": "apps/batch", "class": "opportunistic"}, {"path": "apps/*"}]
@@ -56,10 +55,6 @@ def one_round(made, pace, size_mib, signal_name, line):
 def summary(results):
     delays, overshoots = zip(*results, strict=True)
     return statistics.median(delays), max(delays), statistics.median(overshoots), max(overshoots)
-
-
-def oom_kills():
-    return int(Path("/proc/vmstat").read_text().split("oom_kill ")[1].split()[0])
 
 
 @contextlib.contextmanager

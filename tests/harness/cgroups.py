@@ -126,6 +126,13 @@ class Group:
                 pids += map(int, Path(directory, "cgroup.procs").read_text().split())
         return pids
 
+    def go(self):
+        """Lets the workload that was last started with --wait begin."""
+        self.processes[-1].send_signal(signal.SIGUSR1)
+
+    def oom_scores(self):
+        return sorted(int(Path(f"/proc/{pid}/oom_score_adj").read_text()) for pid in self.pids())
+
     def is_alive(self):
         return all(process.poll() is None for process in self.processes) and bool(self.pids())
 
@@ -167,3 +174,7 @@ def cores_used(groups, seconds):
 
 def meminfo():
     return {line.split(":")[0]: int(line.split()[1]) * 1024 for line in Path("/proc/meminfo").read_text().splitlines()}
+
+
+def oom_kills():
+    return int(Path("/proc/vmstat").read_text().split("oom_kill ")[1].split()[0])

@@ -1,5 +1,6 @@
 """The guest as an operator sees it: systemd, the package, Docker and Podman."""
 
+import functools
 import os
 import subprocess
 from pathlib import Path
@@ -10,6 +11,7 @@ from tests.harness.cgroups import BUILD, IN_GUEST, ROOT, V2, WORKLOAD, Group, un
 CONFIG = Path("/etc/cgwarden/cgwarden.toml")
 # A spinner at the lowest weight can starve behind a daemon-reload, and that lull must not lift its throttle.
 SCARCE_CPU = {"mode": "enforce", "node": {"cores": 0.5}, "admission": {"cpu_threshold": 0.001}}
+OPPORTUNISTIC = "--label cgwarden.class=opportunistic"
 
 
 def sh(command, check=True):
@@ -25,6 +27,21 @@ def install_package():
 
 def import_image(runtime, name="localhost/workload:1", change=""):
     sh(f"tar -C {WORKLOAD.parent} -c workload | {runtime} import {change} - {name}")
+
+
+@functools.cache
+def prepare_runtimes():
+    # With live-restore, containers outlive a restart of the daemon.
+    Path("/etc/docker").mkdir(exist_ok=True)
+    Path("/etc/docker/daemon.json").write_text('{"live-restore": true, "iptables": false, "bridge": "none"}')
+    sh("systemctl start --no-block docker")
+    for runtime in ("podman", "docker"):
+        import_image(runtime)
+
+
+def prepare_machine():
+    prepare_runtimes()
+    install_package()
 
 
 def run_container(runtime, name, options="", workload="sleep"):

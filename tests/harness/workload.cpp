@@ -1,10 +1,14 @@
 // What runs inside the test containers.
 //
-//   workload [--join CGROUP_PROCS]... [--ignore-term] MODE [ARGUMENT]...
+//   workload [--join CGROUP_PROCS]... [--ignore-term | --default-term] [--wait] MODE [ARGUMENT]...
 //
-// Each mode prints "ready" once it has reached its steady state.
+// Each mode prints "ready" once it has reached its steady state. With --wait it prints that at once, and starts
+// at SIGUSR1.
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/shm.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,8 +19,10 @@
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
+#include <functional>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -53,7 +59,18 @@ void sleep_until(std::int64_t ns) {
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, nullptr);
 }
 
-void say_ready() { require(write(STDOUT_FILENO, "ready\n", 6) == 6, "stdout"); }
+void say_ready() {
+    static bool said = false;
+    if (!std::exchange(said, true)) require(write(STDOUT_FILENO, "ready\n", 6) == 6, "stdout");
+}
+
+void await_signal(int signal) {
+    sigset_t signals{};
+    sigaddset(&signals, signal);
+    sigprocmask(SIG_BLOCK, &signals, nullptr);
+    say_ready();
+    sigwait(&signals, &signal);
+}
 
 [[noreturn]] void rest() {
     say_ready();
@@ -94,6 +111,119 @@ void hold(const Words& words) {
     fill(reserve(bytes, words.size() > 2 ? create(words[2]) : -1), bytes, words.size() > 1 ? std::stoll(words[1]) : 0,
          [](std::int64_t) {});
     rest();
+}
+
+char* map_anonymous(std::int64_t bytes, int flags, int protection = PROT_READ | PROT_WRITE) {
+    void* memory = mmap(nullptr, static_cast<std::size_t>(bytes), protection, flags | MAP_ANONYMOUS, -1, 0);
+    require(memory != MAP_FAILED, "mmap");
+    return static_cast<char*>(memory);
+}
+
+/// Writes until it would block, or `most_bytes` are written, and returns how much that was.
+std::int64_t stuff(int file, std::int64_t most_bytes) {
+    static const std::array<char, 65536> block{};
+    std::int64_t bytes = 0;
+    for (ssize_t wrote = 0; bytes < most_bytes && (wrote = write(file, block.data(), block.size())) > 0;)
+        bytes += wrote;
+    return bytes;
+}
+
+/// Each takes a little more memory of its kind, and returns how much.
+const std::map<std::string, std::function<std::int64_t()>> hoards{
+    {"memfd",
+     [] {
+         static const int file = memfd_create("hoard", 0);
+         return stuff(file, mebibyte);
+     }},
+    {"unlinked",
+     [] {
+         static const int file = open(".", O_TMPFILE | O_RDWR, 0600);
+         return stuff(file, mebibyte);
+     }},
+    {"shared",
+     [] {
+         touch(map_anonymous(mebibyte, MAP_SHARED), mebibyte);
+         return mebibyte;
+     }},
+    {"sysv",
+     [] {
+         touch(static_cast<char*>(shmat(shmget(IPC_PRIVATE, mebibyte, 0600), nullptr, 0)), mebibyte);
+         return mebibyte;
+     }},
+    {"huge",
+     [] {
+         touch(map_anonymous(2 * mebibyte, MAP_PRIVATE | MAP_HUGETLB), 1);
+         return 2 * mebibyte;
+     }},
+    {"tables",
+     [] {
+         const volatile char* memory = map_anonymous(512 * mebibyte, MAP_PRIVATE | MAP_NORESERVE, PROT_READ);
+         madvise(const_cast<char*>(memory), 512 * mebibyte, MADV_NOHUGEPAGE);
+         for (std::int64_t offset = 0; offset < 512 * mebibyte; offset += 2 * mebibyte)
+             require(memory[offset] == 0, "read");
+         return mebibyte;
+     }},
+    {"pipes",
+     [] {
+         std::array<int, 2> ends{};
+         require(pipe2(ends.data(), O_NONBLOCK) == 0 && fcntl(ends[1], F_SETPIPE_SZ, mebibyte) > 0, "pipe");
+         return stuff(ends[1], mebibyte);
+     }},
+    {"sockets",
+     [] {
+         std::array<int, 2> ends{};
+         require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0, "socketpair");
+         return stuff(ends[1], mebibyte);
+     }},
+    // A transparent huge page, of which all but a sixteenth is freed again.
+    {"sparse",
+     [] {
+         constexpr std::int64_t page_bytes = 2 * mebibyte;
+         char* memory = reserve(2 * page_bytes);
+         memory += -reinterpret_cast<std::uintptr_t>(memory) % page_bytes;
+         madvise(memory, page_bytes, MADV_HUGEPAGE);
+         touch(memory, page_bytes);
+         madvise(memory + step_bytes, page_bytes - step_bytes, MADV_DONTNEED);
+         madvise(memory, page_bytes, MADV_NOHUGEPAGE);
+         return page_bytes;
+     }},
+    {"dentries",
+     [] {
+         static std::int64_t count = 0;
+         require(access((std::string(200, 'x') + std::to_string(++count)).c_str(), F_OK) != 0, "access");
+         return 450;
+     }},
+};
+
+/// hoard KIND MIB [MIB_PER_S [DIRECTORY]]: one of the kinds above.
+void hoard(const Words& words) {
+    rlimit files{};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+    if (words.size() > 3) require(chdir(words[3].c_str()) == 0, words[3]);
+    const auto mib_per_s = words.size() > 2 ? std::stoll(words[2]) : 0;
+    const auto start_ns = now_ns();
+    for (std::int64_t done = 0; done < std::stoll(words.at(1)) * mebibyte; done += hoards.at(words[0])()) {
+        if (mib_per_s > 0) sleep_until(start_ns + done / 1024 * second_ns / (mib_per_s * 1024));
+    }
+    rest();
+}
+
+/// scribble KIND MIB FILE: holds private or memfd memory, and keeps writing, so that a frozen filesystem traps it.
+void scribble(const Words& words) {
+    const auto bytes = std::stoll(words.at(1)) * mebibyte;
+    touch(reserve(bytes, words[0] == "memfd" ? memfd_create("held", 0) : -1), bytes);
+    const int file = create(words.at(2));
+    say_ready();
+    for (;; usleep(20'000)) require(pwrite(file, "x", 1, 0) == 1, "write");
+}
+
+/// tidy MIB: takes SIGTERM in sigwait, as init programs do, and exits with status 7.
+void tidy(const Words& words) {
+    touch(reserve(std::stoll(words.at(0)) * mebibyte), std::stoll(words[0]) * mebibyte);
+    await_signal(SIGTERM);
+    std::_Exit(7);
 }
 
 /// cache MIB FILE: page cache, read often enough to count as active.
@@ -219,17 +349,19 @@ int main(int count, char** arguments) try {
     Words words(arguments + 1, arguments + count);
     // Process 1 of a container would otherwise not die of it.
     std::signal(SIGTERM, [](int) { std::_Exit(128 + SIGTERM); });
+    bool waits = false;
     for (; words.at(0).starts_with("--"); words.erase(words.begin())) {
-        if (words[0] == "--ignore-term") {
-            std::signal(SIGTERM, SIG_IGN);
-            continue;
-        }
+        if (words[0] == "--ignore-term") std::signal(SIGTERM, SIG_IGN);
+        if (words[0] == "--default-term") std::signal(SIGTERM, SIG_DFL);
+        waits = waits || words[0] == "--wait";
+        if (words[0] != "--join") continue;
         words.erase(words.begin());
         const int procs = open(words.at(0).c_str(), O_WRONLY);
         require(write(procs, "0", 1) == 1 && close(procs) == 0, words[0]);
     }
     // What it allocated before joining stays charged elsewhere, and a real container owns some memory.
     touch(reserve(step_bytes / 2), step_bytes / 2);
+    if (waits) await_signal(SIGUSR1);
     const std::string mode = words.at(0);
     words.erase(words.begin());
     if (mode == "sleep") rest();
@@ -237,9 +369,10 @@ int main(int count, char** arguments) try {
         char** command = arguments + count - words.size();
         require(execvp(command[0], command) == 0, words.at(0));
     }
-    const std::map<std::string, void (*)(const Words&)> modes{{"hold", hold},     {"cache", cache},   {"spin", spin},
-                                                              {"fidget", fidget}, {"bomb", bomb},     {"race", race},
-                                                              {"serve", serve},   {"reread", reread}, {"lock", lock}};
+    const std::map<std::string, void (*)(const Words&)> modes{
+        {"hold", hold}, {"cache", cache}, {"spin", spin},         {"fidget", fidget},
+        {"bomb", bomb}, {"race", race},   {"serve", serve},       {"reread", reread},
+        {"lock", lock}, {"hoard", hoard}, {"scribble", scribble}, {"tidy", tidy}};
     modes.at(mode)(words);
 } catch (const std::exception& error) {
     std::fprintf(stderr, "workload: bad usage (%s); the modes are described in its source\n", error.what());

@@ -52,6 +52,11 @@ TEST_CASE("containers are recognised by their paths") {
         INFO(path);
         CHECK(recognise(path).role != Role::container);
     }
+    const std::string uid(32, 'c');
+    for (const std::string& path :
+         {"/kubepods/besteffort/pod" + uid + "/" + hash, "/kubepods.slice/kubepods-pod" + uid + ".slice/crio-" + hash})
+        CHECK(recognise(path).in_static_pod);
+    CHECK_FALSE(recognise("/kubepods/besteffort/podcccccccc-cccc-cccc-cccc-cccccccccccc/" + hash).in_static_pod);
     CHECK(recognise(pod + "/crio-" + hash).qos == Qos::burstable);
     CHECK(recognise("/kubepods/besteffort/pod1/" + hash).qos == Qos::besteffort);
     CHECK(recognise("/kubepods.slice/kubepods-pod1.slice/crio-" + hash).qos == Qos::guaranteed);

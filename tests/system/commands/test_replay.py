@@ -171,6 +171,36 @@ def test_x6_preemption_in_a_hierarchy(replay, b_preemptable, expected):
     assert fairness_victims(replay, lines, tree, cluster=200) == expected
 
 
+def test_nobody_inside_a_queue_is_ended_for_a_demand_that_can_never_fit(replay):
+    def victims(mib):
+        jobs = [container(f"job{index}", memory_request_bytes=100 * MIB, queue="q") for index in range(3)]
+        database = container("db", opportunistic=False, memory_request_bytes=700 * MIB)
+        demand = {"type": "demand", "queue": "q", "priority": 5, "memory_bytes": mib * MIB}
+        within = {"enabled": True, "minimum_threshold": 0.1}
+        done = replay(
+            as_lines([[database, *jobs, demand]] * 2, 1000 * MIB, step_s=16),
+            queues={"q": {"capacity": 100}},
+            queue_preemption={"minimum_allocation": "1M", "per_round": 1, "within_queue": within},
+        )
+        return [name for _, name in ended(done)]
+
+    assert victims(600) == []
+    assert victims(200) == ["job2", "job1"]
+
+
+def test_one_kill_is_enough_while_the_freed_pages_are_slow_to_show(replay):
+    def snapshot(second, available_mib, *members):
+        sizes = {"memory_capacity_bytes": 8192, "host_memory_bytes": 8192, "host_memory_available_bytes": available_mib}
+        node = {"type": "node", "time": f"2027-01-01T00:00:{second:02}Z", "cores": 4}
+        return [*members, node | {key: mib * MIB for key, mib in sizes.items()}]
+
+    first, second = container("first", 200), container("second", 100)
+    lines = (
+        snapshot(0, 300, first, second) + snapshot(1, 310, second) + snapshot(3, 326, second) + snapshot(8, 480, second)
+    )
+    assert ended(replay("".join(json.dumps(line) + "\n" for line in lines))) == [(1, "first")]
+
+
 def test_a_trial_config_overrides_the_record_and_the_summary_adds_up(replay):
     job = container("1f", 900, opportunistic=False, cpu_time_ms=90_000, started="2026-12-31T23:59:00Z") | {
         "name": "ci-1"

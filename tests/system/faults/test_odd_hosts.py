@@ -67,6 +67,32 @@ def test_pitfall_3_zfs_s_cache_counts_as_available(host):
     assert select(host.report(), "node")[0]["host_memory_available_bytes"] == 48 * GIB
 
 
+def test_free_pages_on_per_cpu_lists_come_before_a_kill_as_far_as_half_of_the_headroom(host):
+    pages = GIB // os.sysconf("SC_PAGE_SIZE")
+    (host.proc / "zoneinfo").write_text(f"  pagesets\n    cpu: 0\n  count: {pages}\n    cpu: 1\n  count: {3 * pages}\n")
+    host.set_memory(100 * GIB, 3 * GIB)
+    assert actions(host) == []
+    assert select(host.report(), "node")[0]["host_memory_returnable_bytes"] == 4 * GIB
+    host.set_memory(100 * GIB, 2 * GIB)
+    assert actions(host) == ["terminate"]
+
+
+def test_reading_again_before_a_kill_loses_no_growth_in_shared_memory(host):
+    def share(mib):
+        (host.directory / "next").write_text(f"anon 0\nshmem {mib * MIB}\ninactive_file 0\n")
+        (host.directory / "next").rename(host.root / "batch/memory.stat")
+
+    host.add("batch")
+    host.add("batch-idle", 10 * MIB)
+    share(80)
+    rules = [{"path": "batch*", "class": "opportunistic"}]
+    agent = host.agent(containers=rules, node={"memory": "110M"}).start()
+    share(100)
+    action = agent.wait_for("action", action="terminate")
+    agent.stop()
+    assert (action["name"], action["memory_gain_bytes"]) == ("batch", 20 * MIB)
+
+
 def test_pitfalls_4_and_25_the_node_s_figures_come_from_meminfo_less_huge_pages(host):
     host.set_memory(100 * GIB, 3 * GIB, Hugetlb=50 * GIB)
     node = select(host.report(), "node")[0]
@@ -158,7 +184,7 @@ def test_cri_o_s_bundles_name_containers_and_hide_sandboxes(host):
         (ID, notes),
         (hash_of("pause"), {"io.kubernetes.cri-o.ContainerType": "sandbox"}),
     ):
-        host.add(f"{pod}/crio-{container_id}")
+        host.add(f"{pod}/crio-{container_id}", MIB)
         bundle = host.directory / f"crio/overlay-containers/{container_id}/userdata"
         bundle.mkdir(parents=True)
         (bundle / "config.json").write_text(json.dumps({"annotations": annotations}))

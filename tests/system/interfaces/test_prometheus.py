@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
+from tests.harness.agent import resident_bytes
 from tests.harness.cgroups import BUILD, GIB, MIB, until
 from tests.harness.lab import hash_of
 
@@ -160,6 +161,21 @@ def test_a_large_scrape_unpacks_whole_and_follows_a_change_of_labels(lab, engine
     agent.snapshot()
     text = gzip.decompress(get("/metrics", **{"Accept-Encoding": "gzip"}))
     assert b"container_label_key1=" in text and b"container_label_key99=" not in text
+
+
+def test_huge_labels_cost_little_memory_however_large_the_page(lab, engine):
+    for index in range(40):
+        labels = {f"long{number}": "v" * 1024 for number in range(255)} | {"team": "data"}
+        engine.add(hash_of(str(index)), f"c{index}", labels)
+        lab.group(f"docker/{hash_of(str(index))}", "sleep")
+    agent = lab.enforcer(output=ENDPOINT, runtimes={"docker_socket": engine.server_address})
+    agent.until(lambda: sum(one["name"] is not None for one in agent.containers().values()) == 40, "the names")
+    before = resident_bytes(agent.process.pid)
+    page = get("/metrics")
+    peak = int(Path(f"/proc/{agent.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+    assert len(page) > 60 * MIB and peak < 30 * MIB
+    assert b'container_label_team="data"' in page, "the longest labels are the ones to go"
+    until(lambda: resident_bytes(agent.process.pid) < before + 4 * MIB)
 
 
 def test_http_manners_and_clients_that_stall_or_flood(lab):

@@ -89,11 +89,66 @@ def test_waiting_guaranteed_work_preempts_only_if_that_is_enough(lab):
     lab.container("database", "sleep", limit=700 * MIB)
     fill_node(lab, 3)
     agent = lab.enforcer(1000)
-    agent.command("admit", "--memory", "400M", "--wait", "1s", status=3)
+    agent.reload(preemption={"grace": "0s"})
+    agent.command("admit", "--memory", "400M", "--wait", "2500ms", status=3)
     assert agent.preemptions() == []
     agent.command("admit", "--memory", "150M", "--wait", "60s")
     agent.snapshot()
     assert agent.victims() == ["batch2", "batch1"]
+
+
+def test_nobody_is_ended_for_a_caller_who_would_give_up_before_the_room_is_free(lab):
+    jobs = [lab.container(f"batch{index}", "--ignore-term", "sleep", limit=100 * MIB) for index in range(5)]
+    agent = lab.enforcer(512)
+    assert "for a caller who waits over" in agent.command("admit", "--memory", "400M", "--wait", "2s", status=3).stderr
+    assert agent.preemptions() == [] and all(job.is_alive() for job in jobs)
+
+
+def test_victims_are_released_when_their_caller_hangs_up(lab):
+    job = lab.container("batch", "--ignore-term", "sleep", limit=100 * MIB)
+    agent = lab.enforcer(100, preemption={"grace": "3s"})
+    with start_admit(agent, "--memory", "100M", "--wait", "60s") as caller:
+        agent.wait_for("action", action="terminate")
+        caller.kill()
+    agent.wait_for("action", action="release")
+    assert job.is_alive()
+
+
+def test_room_is_kept_for_the_first_in_line(lab):
+    running = [lab.container(f"web{index}", "sleep", limit=100 * MIB) for index in range(3)]
+    agent = lab.enforcer(500)
+    with start_admit(agent, "--memory", "400M", "--priority", 1000, "--wait", "60s") as first:
+        agent.wait_for("demand", priority=1000)
+        for group in running[:2]:
+            assert "400 MiB kept for those ahead" in agent.command("admit", "--memory", "50M", status=3).stderr
+            group.remove()
+        assert first.wait(PATIENCE_S) == 0
+
+
+def test_admission_goes_by_measured_memory_too(lab):
+    lab.container("database", "hold", 96, request=10 * MIB)
+    agent = lab.enforcer(100)
+    for service_class in ("opportunistic", "guaranteed"):
+        agent.command("admit", "--memory", "16M", "--class", service_class, status=3)
+
+
+def test_nobody_in_a_queue_is_ended_for_a_request_that_can_never_fit(lab):
+    lab.container("database", "sleep", limit=700 * MIB)
+    fill_node(lab, 3)
+    agent = lab.enforcer(
+        1000,
+        rules=[{"path": "apps/batch*", "queue": "a"}],
+        queues={"a": {"capacity": 100}},
+        preemption={"grace": "0s"},
+        queue_preemption={**QUICK, "within_queue": {"enabled": True, "minimum_threshold": 0.1}},
+    )
+    with start_admit(agent, "--memory", "600M", "--queue", "a", "--priority", 5, "--wait", "60s") as caller:
+        agent.wait_for("demand", queue="a")
+        agent.snapshot(after=3)
+        caller.kill()
+    assert agent.preemptions() == []
+    agent.command("admit", "--memory", "100M", "--queue", "a", "--priority", 5, "--wait", "60s")
+    assert agent.victims() == ["batch2"]
 
 
 def test_50_callers_at_once_never_get_more_than_there_is(lab):

@@ -20,6 +20,35 @@ def test_8_16_and_32_gib_split_the_cpu_1_2_4(lab):
     assert (medium / small, large / small) == approx((2, 4), rel=0.1)
 
 
+def test_small_containers_lose_nothing_to_an_unweighted_neighbour_and_do_not_starve_it(lab):
+    small, large = (lab.group(f"host/{mib}m", limit=mib * GIB // 1024) for mib in (256, 768))
+    groups = (small, large, lab.group("host/sshd"))
+    for group in groups:
+        os.sched_setaffinity(group.start("spin").pid, {0})
+    agent = lab.enforcer(rules=[{"path": "host/*m"}])
+    # A first sample that catches them unevenly lifts them too far for a while.
+    until(lambda: small.weight + large.weight <= 250 and large.weight >= 150, timeout_s=60)
+    agent.snapshot()
+    small_cores, large_cores, neighbour_cores = cores_used(groups, 3)
+    assert large_cores / small_cores == approx(3, rel=0.1)
+    assert 0.27 < neighbour_cores / (small_cores + large_cores + neighbour_cores) < 0.36
+    assert "against neighbours that the agent does not weight" in " ".join(
+        agent.command("explain", "256m").stdout.split()
+    )
+
+    large.end()
+    large.start("sleep")
+    until(lambda: small.weight >= 100)
+    assert large.weight == approx(3 * small.weight, rel=0.02)
+
+
+def test_with_no_unweighted_neighbour_weights_are_not_scaled(lab):
+    web = lab.container("web", "spin", limit=GIB // 2)
+    lab.container("batch", "spin")
+    lab.enforcer().snapshot(after=4)
+    assert web.weight == 13
+
+
 def test_pitfall_17_the_ratio_holds_at_both_extremes(lab):
     groups = [lab.container(f"{size}g", "sleep", limit=size * GIB) for size in (512, 1024)]
     groups.append(lab.container("tiny", "sleep", limit=GIB // 64))

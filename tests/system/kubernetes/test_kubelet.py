@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 from pathlib import Path
 
 import pytest
@@ -35,24 +36,25 @@ options = { SystemdCgroup = true }
 """
 
 
-def run_pod(name, spec):
+def run_pod(name, spec, static=False):
+    """With a uid such as the API server gives, a pod passes for one that was scheduled."""
     pod = {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": name, "namespace": "shop"},
+        "metadata": {"name": name, "namespace": "shop"} | ({} if static else {"uid": str(uuid.uuid4())}),
         "spec": {"hostNetwork": True, **spec},
     }
     (PODS / f"{name}.json").write_text(json.dumps(pod))
 
 
-def run_workload(name, workload, **resources):
+def run_workload(name, workload, static=False, **resources):
     container = {
         "name": name,
         "image": "localhost/workload:1",
         "imagePullPolicy": "Never",
         "command": ["/workload", *workload.split()],
     }
-    run_pod(name, {"containers": [container | {"resources": resources}], "restartPolicy": "Never"})
+    run_pod(name, {"containers": [container | {"resources": resources}], "restartPolicy": "Never"}, static)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -110,6 +112,12 @@ def test_a_best_effort_hog_is_preempted():
     assert seen("database") and seen("idle") and select(own_records(), "node")[-1]["oom_kills"] == 0
 
 
+def test_a_static_best_effort_pod_is_guaranteed():
+    run_workload("balancer", "sleep", static=True)
+    assert [wait_for("container", name="balancer")[key] for key in ("qos", "class")] == ["BestEffort", "guaranteed"]
+    assert "its pod is static" in sh("cgwarden explain balancer")
+
+
 def test_the_daemonset_s_pod_spec_works_as_a_static_pod():
     sh("systemctl stop cgwarden")
     config_map, daemon_set = json.loads((BUILD / "daemonset.json").read_text())
@@ -118,6 +126,9 @@ def test_the_daemonset_s_pod_spec_works_as_a_static_pod():
     Path("/etc/pod-config").mkdir()
     Path("/etc/pod-config/cgwarden.toml").write_text(config_map["data"]["cgwarden.toml"].replace("observe", "enforce"))
     spec["volumes"][0] = {"name": "config", "hostPath": {"path": "/etc/pod-config"}}
+    # Without this mount the pods have to be named as on k3s, through process 1.
+    mounts = spec["containers"][0]["volumeMounts"]
+    mounts[:] = [mount for mount in mounts if mount["name"] != "containerd"]
     run_pod("agent", spec)
 
     def pod_records():
