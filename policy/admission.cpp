@@ -153,7 +153,8 @@ private:
             memory.excess_bytes += snapshot_.warming_bytes;
             bytes = std::min(bytes, -shortage_bytes(memory));
         }
-        return bytes;
+        // Use outside containers has no limit, so a host over the line is full whatever the limits add up to.
+        return load.memory[host_gauge].excess_bytes > 0 ? std::min(bytes, std::int64_t{0}) : bytes;
     }
 
     void measure_room() {

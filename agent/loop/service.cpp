@@ -5,7 +5,6 @@
 #include "agent/text/units.hpp"
 
 #include <fmt/core.h>
-#include <malloc.h>
 #include <systemd/sd-daemon.h>
 
 #include <algorithm>
@@ -14,7 +13,6 @@
 namespace cgwarden {
 namespace {
 
-constexpr int largest_kept_block_bytes = 256 * 1024;
 constexpr std::int64_t reload_pause_ms = 20;
 constexpr std::int64_t notify_period_ms = 5'000;
 constexpr std::int64_t last_flush_ms = 2'000;
@@ -96,8 +94,6 @@ void Service::open_endpoints() {
 }
 
 int Service::run() {
-    // Otherwise malloc keeps large blocks for reuse, and locked pages never go back to the host.
-    ::mallopt(M_MMAP_THRESHOLD, largest_kept_block_bytes);
     std::signal(SIGPIPE, SIG_IGN);
     std::signal(SIGXFSZ, SIG_IGN);
     loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int signal) {

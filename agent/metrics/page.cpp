@@ -24,7 +24,8 @@ void Page::reserve_lines(std::size_t lines) {
 
 std::string_view Page::keep(std::string_view text) {
     kept_bytes_ += text.size();
-    return kept_.emplace_back(text);
+    auto* copy = static_cast<char*>(kept_.allocate(text.size(), 1));
+    return {copy, text.copy(copy, text.size())};
 }
 
 void Page::repeat(std::string_view kept) {

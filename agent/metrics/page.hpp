@@ -1,7 +1,7 @@
 // A page of metrics that holds each container's labels once, although forty of its lines repeat them.
 #pragma once
 
-#include <deque>
+#include <memory_resource>
 #include <string>
 #include <vector>
 
@@ -49,7 +49,8 @@ private:
     };
 
     std::string text_;
-    std::deque<std::string> kept_;
+    /// In blocks so large that malloc gives them back to the kernel.
+    std::pmr::monotonic_buffer_resource kept_{std::size_t{256} * 1024};
     std::vector<Repeat> repeats_;
     std::size_t kept_bytes_ = 0;
     std::size_t repeated_bytes_ = 0;

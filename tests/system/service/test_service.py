@@ -209,7 +209,7 @@ def test_an_upgrade_keeps_the_config_and_a_purge_leaves_no_trace(sized):
     edited = CONFIG.read_text()
     sh("dpkg -i build/cgwarden_*.deb")
     assert CONFIG.read_text() == edited and unit_property("ActiveState") == "active"
-    assert sized[0].weight == 200
+    until(lambda: sized[0].weight == 200)
     sh("dpkg --purge cgwarden")
     assert [group.weight for group in sized] == [100] * 3
     places = "/etc /lib/systemd /usr/bin /usr/share /var/lib/systemd /var/lib/dpkg /var/log /run"
