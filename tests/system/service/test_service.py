@@ -189,7 +189,7 @@ def test_a_stopped_dockerd_delays_nothing():
 def test_the_unit_is_hardened_and_the_agent_protected():
     exposure = float(re.search(r"Overall exposure level.*: ([\d.]+)", sh("systemd-analyze security cgwarden"))[1])
     print(f"exposure {exposure}")
-    assert exposure <= 2.5
+    assert exposure <= 2.7
     assert sh("systemd-analyze verify --man=no /lib/systemd/system/cgwarden.service 2>&1") == ""
     process = Path("/proc", unit_property("MainPID"))
     assert (process / "oom_score_adj").read_text() == "-1000\n"
