@@ -153,7 +153,7 @@ Scene full_node(Dice& dice, const Names& queues) {
                                      static_cast<QueueOrder>(dice.between(0, 1))};
     scene.settings.queue_preemption = {dice.between(1, 128) * mebibyte, dice.one_in(2) ? 0.1 : 1,   0.1,
                                        dice.one_in(2) ? 0.2 : 1,        dice.between(0, 15) * 1000, within};
-    const auto usual_queue = queues[static_cast<std::size_t>(dice.between(0, 2))];
+    const auto& usual_queue = queues[static_cast<std::size_t>(dice.between(0, 2))];
     for (std::int64_t left_mib = 1000; left_mib > 0;) {
         const auto mib = std::min(left_mib, dice.between(20, 150));
         left_mib -= mib;

@@ -147,7 +147,7 @@ TEST_CASE("property: however the load flaps, weights are seldom written") {
             }
         }
         // Following every change would take 100 writes for each spell.
-        REQUIRE(writes < 60 * 4);
+        REQUIRE(writes < std::size_t{60} * 4);
         siblings.run(240);
         const auto& containers = siblings.scene.snapshot.containers;
         REQUIRE(std::ranges::all_of(containers, [&](const Container& one) {
