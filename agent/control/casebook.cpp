@@ -1,6 +1,7 @@
 #include "agent/control/casebook.hpp"
 
 #include <algorithm>
+#include <functional>
 
 namespace cgwarden {
 namespace {
@@ -28,7 +29,10 @@ void Casebook::note_action(const ActionRecord& record, bool container_is_live) {
     if (!container_is_live) return;
     // Every container has at least a weight here, and the case already tells whose it is.
     kept.outcome = {{}, {}, {}, record.outcome.applied, record.outcome.error};
-    keep_last(open_[record.action.instance], most_per_container, kept);
+    auto& actions = open_[record.action.instance];
+    // Weights change with the load, and only the last one explains anything.
+    if (!is_preemption(record)) std::erase_if(actions, std::not_fn(is_preemption));
+    keep_last(actions, most_per_container, kept);
 }
 
 void Casebook::note_exit(Closed closed) {

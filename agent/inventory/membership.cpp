@@ -242,7 +242,8 @@ void Inventory::resolve(Tracked& tracked) {
             hooks_.warn(fmt::format("container {}: {}", name, complaint));
     }
     policy::Container& container = container_of(tracked);
-    container.profile = std::make_shared<const policy::Profile>(std::move(resolved.profile));
+    // Not make_shared, whose block would last as long as the weak pointers of cached texts.
+    container.profile = std::make_unique<const policy::Profile>(std::move(resolved.profile));
     update_holdings(tracked);
     hooks_.profile_changed(container);
 }

@@ -197,7 +197,7 @@ void Warden::decide(Trigger trigger) {
     for (const auto& [instance, ending] : history_.endings) inventory_.look_for_successor(instance);
     if (trigger != Trigger::watch) policy::assign_shares(snapshot, config_.policy.shares, history_);
     plan_ = policy::decide(snapshot, config_.policy, history_);
-    std::vector<ActionRecord> records = send_signals();
+    const std::vector<ActionRecord> signals = send_signals();
 
     const bool preempts = std::ranges::any_of(
         plan_.actions, [](const policy::Action& action) { return action.verb != Verb::set_weight; });
@@ -209,7 +209,7 @@ void Warden::decide(Trigger trigger) {
         if (trigger == Trigger::watch) policy::assign_shares(snapshot, config_.policy.shares, history_);
         observer_.decided(noteworthy);
     }
-    carry_out_the_rest(records);
+    carry_out_the_rest(signals);
     watch_.aim(plan_.load);
     // A look that others' memory set off must not end the wait for an empty container to fill.
     may_fill_unseen_ = may_fill_unseen_ && trigger == Trigger::watch;
@@ -218,13 +218,10 @@ void Warden::decide(Trigger trigger) {
 
 std::vector<ActionRecord> Warden::send_signals() {
     std::vector<ActionRecord> records;
-    records.reserve(plan_.actions.size());
     for (const policy::Action& action : plan_.actions) {
-        cgroup::Signalled signalled;
-        const bool signals = enforces() && sends_signal(action.verb);
-        if (signals) signalled = send_signal(action.verb, inventory_.find(action.instance)->reader, *changes_);
+        if (!enforces() || !sends_signal(action.verb)) continue;
+        const auto signalled = send_signal(action.verb, inventory_.find(action.instance)->reader, *changes_);
         Outcome& outcome = records.emplace_back(make_action_record(action, stamp())).outcome;
-        if (!signals) continue;
         inventory_.note_signalled(action.instance, signalled.pids);
         outcome.applied = !signalled.error;
         if (signalled.error) outcome.error = signalled.error.message();
@@ -232,16 +229,19 @@ std::vector<ActionRecord> Warden::send_signals() {
     return records;
 }
 
-void Warden::carry_out_the_rest(std::vector<ActionRecord>& records) {
-    for (ActionRecord& record : records) {
+void Warden::carry_out_the_rest(const std::vector<ActionRecord>& signals) {
+    auto next_signal = signals.begin();
+    // The actions are let go, since each would keep an outdated profile alive.
+    for (const policy::Action& action : std::exchange(plan_.actions, {})) {
+        const bool is_sent = enforces() && sends_signal(action.verb);
+        ActionRecord record = is_sent ? *next_signal++ : make_action_record(action, stamp());
         record.stamp.seq = seq_;
-        const policy::Action& action = record.action;
         if (!enforces() || action.verb == Verb::no_victim) {
             observer_.acted(record);
             continue;
         }
         const auto homes = inventory_.find(action.instance)->reader.homes();
-        if (sends_signal(action.verb)) {
+        if (is_sent) {
             set_state(action);
             see_victim_out(action, homes, *changes_);
             observer_.acted(record);

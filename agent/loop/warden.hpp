@@ -55,7 +55,7 @@ private:
     void conclude_sample();
     void decide(policy::Trigger trigger);
     std::vector<ActionRecord> send_signals();
-    void carry_out_the_rest(std::vector<ActionRecord>& records);
+    void carry_out_the_rest(const std::vector<ActionRecord>& signals);
     void set_state(const policy::Action& action);
 
     EventLoop& loop_;

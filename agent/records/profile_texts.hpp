@@ -12,7 +12,7 @@ public:
     /// Valid until the next `resize`.
     const std::string& at(std::size_t slot, const std::shared_ptr<const policy::Profile>& profile, const auto& format) {
         Slot& known = slots_[slot];
-        if (known.profile != profile) {
+        if (known.profile.lock() != profile) {
             known = {profile, format(*profile)};
             known.text.shrink_to_fit();
         }
@@ -21,7 +21,7 @@ public:
 
 private:
     struct Slot {
-        std::shared_ptr<const policy::Profile> profile;
+        std::weak_ptr<const policy::Profile> profile;
         std::string text;
     };
     std::vector<Slot> slots_;

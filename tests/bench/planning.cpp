@@ -1,6 +1,7 @@
 // planning_bench CONTAINERS QUEUES [CALLERS]: prints the median milliseconds of one review and one decision on a full
 // node, where half of the queues have borrowed the room of the other half and every queue has demand.
-// Each caller also waits for guaranteed room, half of them in the first queue.
+// Each caller also waits an hour for guaranteed room: in turn in a borrower's queue, in a starved one, and in none.
+// The first starved one asks for its queue's whole guarantee, which takes many rounds.
 #include "policy/admission.hpp"
 #include "policy/decide.hpp"
 
@@ -45,8 +46,12 @@ Snapshot make_snapshot(int containers, int leaves, int callers) {
     for (int leaf = 0; leaf < leaves; ++leaf) {
         snapshot.demands.push_back({fmt::format("q{}", leaf), "urgent", "user0", Class::opportunistic, 5, gibibyte, 5});
     }
-    for (int caller = 0; caller < callers; ++caller)
-        snapshot.demands.push_back({caller % 2 == 0 ? "q0" : "", "caller", "user1", Class::guaranteed, 0, gibibyte});
+    for (int caller = 0; caller < callers; ++caller) {
+        Demand& demand = snapshot.demands.emplace_back(Demand{"", "caller", "user1", Class::guaranteed, 0, gibibyte});
+        if (caller % 3 < 2) demand.queue = fmt::format("q{}", caller % 3);
+        if (caller == 1) demand.count = containers / leaves;
+        demand.wait_ms = 3'600'000;
+    }
     return snapshot;
 }
 

@@ -40,6 +40,7 @@ def test_small_containers_lose_nothing_to_an_unweighted_neighbour_and_do_not_sta
     large.start("sleep")
     until(lambda: small.weight >= 100)
     assert large.weight == approx(3 * small.weight, rel=0.02)
+    assert agent.command("explain", "256m").stdout.count("set_weight") == 1, "earlier weights are not kept"
 
 
 def test_with_no_unweighted_neighbour_weights_are_not_scaled(lab):
