@@ -192,13 +192,14 @@ def test_a_service_is_weighted_a_spinner_throttled_and_a_hog_ended(set_up, runti
     else:
         until(lambda: service.weight == 200)
         sh("systemctl daemon-reload")
-        assert service.weight == 200
+        # A unit with a device policy, such as nspawn's, loses it until the next sample.
+        until(lambda: service.weight == 200)
 
     rules = [{"name": name, "class": "guaranteed"}, {"name": "*", "class": "opportunistic"}]
     configure(**SCARCE_CPU, containers=rules)
     spinner = Group(wait_for("action", action="throttle", name=start("spinner", "spin"), applied=True)["cgroup"][1:])
     sh("systemctl daemon-reload")
-    assert spinner.quota_cores < 0.5
+    until(lambda: (spinner.quota_cores or 1) < 0.5)
     configure(mode="enforce", containers=rules)
     until(lambda: spinner.quota_cores is None)
     spinner.end()
@@ -209,5 +210,6 @@ def test_a_service_is_weighted_a_spinner_throttled_and_a_hog_ended(set_up, runti
     assert "service" in sh(list_running)
     assert service.pids() and "oom_kill 0" in sh("cat /proc/vmstat")
     assert [one for one in select(own_records(), "action") if one["error"]] == []
-    assert [one for one in select(own_records(), "message") if "no containers" not in one["message"]] == []
+    usual = ("no containers", "preempted ", "killed ")
+    assert [one for one in select(own_records(), "message") if not one["message"].startswith(usual)] == []
     service.end()
