@@ -258,8 +258,11 @@ def test_replay_of_a_run_gives_its_decisions(lab, mode):
     agent.wait_for("action", action="terminate", name="batch-2")
     agent.snapshot()
     agent.stop(signal.SIGKILL)
+    # The kill may have come between the last snapshot and its actions.
+    last_seq = select(agent.records(), "node")[-1]["seq"]
 
     def decisions(records):
-        return [(one["seq"], one["action"], one["id"], one["cpu_limit_cores"]) for one in select(records, "action")]
+        actions = [one for one in select(records, "action") if one["seq"] < last_seq]
+        return [(one["seq"], one["action"], one["id"], one["cpu_limit_cores"]) for one in actions]
 
     assert decisions(parse_lines(agent.command("replay", agent.log_path).stdout)) == decisions(agent.records())
