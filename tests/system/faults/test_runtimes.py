@@ -53,6 +53,7 @@ def test_a_container_is_measured_but_neither_weighted_nor_ended_while_its_lookup
     agent = lab.enforcer(50, rules=rules, runtimes=sockets(engine))
     assert agent.wait_for("container", settings="pending")["memory_unreclaimable_bytes"] > 59 * MIB
     until(lambda: group.weight == 400)
+    agent.wait_for("action", action="set_weight")
     assert [one["cpu_weight_target"] for one in select(agent.records(), "action", action="set_weight")] == [400]
     assert group.is_alive()
 

@@ -43,7 +43,7 @@ def test_the_streak_counts_up_to_a_throttle_that_holds_steady_and_is_released_in
     service.end()
     until(lambda: batch.quota_cores > 0.35)
     # A record comes after its change.
-    agent.snapshot(after=1)
+    agent.snapshot()
     limits = [one["cpu_limit_cores"] for one in select(agent.records(), "action", action="release")]
     assert len(limits) >= 2 and limits == sorted(limits)
     batch.processes[0].send_signal(signal.SIGSTOP)

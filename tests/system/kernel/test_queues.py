@@ -148,6 +148,7 @@ def test_nobody_in_a_queue_is_ended_for_a_request_that_can_never_fit(lab):
         caller.kill()
     assert agent.preemptions() == []
     agent.command("admit", "--memory", "100M", "--queue", "a", "--priority", 5, "--wait", "60s")
+    agent.wait_for("exit", name="batch2")
     assert agent.victims() == ["batch2"]
 
 

@@ -195,7 +195,7 @@ def test_sighup_reopens_the_output_file(lab):
     agent.process.send_signal(signal.SIGHUP)
     until(lambda: path.exists() and '"node"' in path.read_text())
     assert parse_lines(rotated.read_text())[0]["type"] == "start"
-    assert "the old config stays" in agent.messages()
+    until(lambda: "the old config stays" in agent.messages())
     assert agent.records() == []
 
 
