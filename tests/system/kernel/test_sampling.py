@@ -133,7 +133,7 @@ def test_a_changed_limit_is_noticed(lab):
 def test_what_others_do_to_an_idle_container_s_memory_shows_by_the_next_refresh(lab, shared_memory):
     lab.container("sharer", "hold", 8, 0, shared_memory / "file")
     with tempfile.NamedTemporaryFile(dir="/var/tmp") as cached:
-        fill = f"dd if=/dev/zero of={cached.name} bs=192k count=1 conv=fsync status=none"
+        fill = f"dd if=/dev/zero of={cached.name} bs=1M count=4 conv=fsync status=none"
         lab.container("writer", "exec", "sh", "-c", f"{fill} && echo ready && exec sleep 1h")
         agent = lab.agent()
         # By now their statistics are at rest.
@@ -143,12 +143,16 @@ def test_what_others_do_to_an_idle_container_s_memory_shows_by_the_next_refresh(
         # Locking its page cache leaves the writer's usage as it was.
         lab.group("locker", "lock", cached.name)
 
-        def now(name, field):
-            return agent.containers(after=1)[name][field]
+        def now(name):
+            return agent.containers(after=1)[name]
 
-        until(lambda: now("sharer", "memory_shared_bytes") < MIB)
-        working_set = "memory_working_set_bytes"
-        until(lambda: now("writer", working_set) > before["writer"][working_set] + MIB / 32)
+        # Usage itself wanders by the 256 KiB that each CPU charges ahead. This difference does not.
+        def idle_cache_bytes(record):
+            return record["memory_usage_bytes"] - record["memory_working_set_bytes"]
+
+        assert idle_cache_bytes(before["writer"]) > 3 * MIB
+        until(lambda: now("sharer")["memory_shared_bytes"] < MIB, "the truncation to show")
+        until(lambda: idle_cache_bytes(now("writer")) < 2 * MIB, "the locked cache to show")
 
 
 def test_pitfall_30_an_oom_kill_is_reported_even_if_the_cgroup_goes_at_once(lab):
