@@ -11,12 +11,12 @@ using policy::Verb;
 void adjust_one(const policy::Action& action, const cgroup::Address& home, Changes& changes, const Done& done) {
     if (action.verb == Verb::set_weight) return changes.set_weight(home, *action.cpu_weight_target, done);
     if (action.verb == Verb::freeze) return changes.freeze(home, done);
-    if (action.cpu_limit_cores) {
-        changes.throttle(home, *action.cpu_limit_cores, done);
-    } else {
+    // The thaw comes first, so that the outcome covers it too.
+    changes.undo(home, Knob::freeze, [&changes, home, done, cores = action.cpu_limit_cores](const std::string& error) {
+        if (!error.empty()) return done(error);
+        if (cores) return changes.throttle(home, *cores, done);
         changes.undo(home, Knob::quota, done);
-    }
-    changes.undo(home, Knob::freeze);
+    });
 }
 
 }  // namespace
@@ -52,7 +52,8 @@ void undo_all_on(const std::vector<cgroup::Address>& homes, Changes& changes) {
 void adjust_cpu(const policy::Action& action, const std::vector<cgroup::Address>& homes, Changes& changes,
                 const Done& done) {
     // The first home is the container proper, and answers for the rest.
-    for (const cgroup::Address& home : homes) adjust_one(action, home, changes, &home == homes.data() ? done : Done{});
+    const Done unheard = [](const std::string&) {};
+    for (const cgroup::Address& home : homes) adjust_one(action, home, changes, &home == homes.data() ? done : unheard);
 }
 
 std::optional<policy::State> state_after(const policy::Action& action) {

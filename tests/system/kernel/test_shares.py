@@ -1,6 +1,7 @@
 """Weights, on a real scheduler."""
 
 import os
+import signal
 
 from pytest import approx
 
@@ -36,10 +37,8 @@ def test_small_containers_lose_nothing_to_an_unweighted_neighbour_and_do_not_sta
         agent.command("explain", "256m").stdout.split()
     )
 
-    large.end()
-    large.start("sleep")
-    until(lambda: small.weight >= 100)
-    assert large.weight == approx(3 * small.weight, rel=0.02)
+    large.processes[0].send_signal(signal.SIGSTOP)
+    until(lambda: small.weight >= 100 and large.weight == approx(3 * small.weight, rel=0.02))
     assert agent.command("explain", "256m").stdout.count("set_weight") == 1, "earlier weights are not kept"
 
 
