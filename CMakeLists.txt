@@ -30,38 +30,49 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(libcgroup REQUIRED IMPORTED_TARGET libcgroup)
-pkg_check_modules(agent_libraries REQUIRED IMPORTED_TARGET libsystemd libisal ncursesw pugixml sqlite3 tomlplusplus)
+pkg_check_modules(kernel_libraries REQUIRED IMPORTED_TARGET libcgroup libsystemd)
+pkg_check_modules(agent_libraries REQUIRED IMPORTED_TARGET libisal ncursesw pugixml sqlite3 tomlplusplus)
 find_package(simdjson REQUIRED)
 
-# Each layer sees its own folder and those of the layers that it links, so a wrong include fails to build.
-function(add_layer name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+# A layer sees its own folder and those of the layers that it links, so an include against the layers fails to build.
+function(add_layer folder)
+  cmake_path(GET folder FILENAME name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(${name}_layer STATIC ${sources})
-  set(view ${PROJECT_BINARY_DIR}/include/${name})
-  file(MAKE_DIRECTORY ${view})
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${view}/${name} SYMBOLIC)
+  set(view ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${view}/agent)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${view}/${folder} SYMBOLIC)
   target_include_directories(${name}_layer PUBLIC ${view})
   target_link_libraries(${name}_layer PUBLIC fmt::fmt ${ARGN})
 endfunction()
 
 add_layer(policy)
-add_layer(cgroup PkgConfig::libcgroup)
-add_layer(agent policy_layer cgroup_layer Boost::headers nlohmann_json::nlohmann_json simdjson::simdjson
-          PkgConfig::agent_libraries Threads::Threads)
-target_compile_definitions(agent_layer PUBLIC CGWARDEN_VERSION="${PROJECT_VERSION}")
+add_layer(cgroup PkgConfig::kernel_libraries)
 
-add_executable(cgwarden agent/main.cpp)
-target_link_libraries(cgwarden PRIVATE agent_layer CLI11::CLI11)
+# Each folder of agent/ may use the rows before its own.
+set(rows_above policy_layer cgroup_layer Boost::headers nlohmann_json::nlohmann_json simdjson::simdjson
+    PkgConfig::agent_libraries Threads::Threads)
+foreach(row base "config records" runtime discovery sampling watch enforce core "report control replay" app)
+  separate_arguments(row)
+  foreach(name ${row})
+    add_layer(agent/${name} ${rows_above})
+  endforeach()
+  list(TRANSFORM row APPEND _layer)
+  list(PREPEND rows_above ${row})
+endforeach()
+target_compile_definitions(core_layer PUBLIC CGWARDEN_VERSION="${PROJECT_VERSION}")
+
+add_executable(cgwarden agent/app/main.cpp)
+target_link_libraries(cgwarden PRIVATE app_layer CLI11::CLI11)
 
 # The agent keeps all of its code in memory, so what is off the sampling path is built small.
-file(GLOB cold_sources agent/main.cpp agent/commands/*.cpp agent/config/*.cpp agent/control/*.cpp agent/enforce/*.cpp
-     agent/metrics/endpoint.cpp agent/runtime/*.cpp agent/views/*.cpp)
+file(GLOB_RECURSE cold_sources agent/app/*.cpp agent/config/*.cpp agent/control/*.cpp agent/enforce/*.cpp
+     agent/report/metrics/endpoint.cpp agent/report/screens/*.cpp agent/runtime/*.cpp cgroup/systemd.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 # Clang 14 cannot put that check on a coroutine.
-set_property(SOURCE agent/metrics/endpoint.cpp agent/runtime/engine.cpp APPEND
+set_property(SOURCE agent/report/metrics/endpoint.cpp agent/runtime/docker_api.cpp APPEND
              PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 
 if(CGWARDEN_TESTS)

@@ -72,14 +72,34 @@ bool is_leaf(const Fd& directory) {
 }
 
 bool walk(const Fd& directory, const std::function<bool(const Fd&)>& visit) {
-    if (!visit(directory)) return false;
-    if (is_leaf(directory)) return true;
-    bool going = true;
-    for_each_subdirectory(directory, [&](const char* name, ino_t) {
-        const Fd child(going ? ::openat(directory.get(), name, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1);
-        if (child) going = walk(child, visit);
-    });
-    return going;
+    // The way back is through "..", so that any depth takes the same few descriptors.
+    std::vector<std::vector<std::string>> unvisited;
+    Fd below;
+    const auto step_to = [&](const char* name) {
+        Fd next(::openat((below ? below : directory).get(), name, O_PATH | O_DIRECTORY | O_CLOEXEC));
+        if (!next) return false;
+        below = std::move(next);
+        return true;
+    };
+    const auto enter = [&](const Fd& here) {
+        auto& names = unvisited.emplace_back();
+        if (!visit(here)) return false;
+        return is_leaf(here) ||
+               for_each_subdirectory(here, [&](const char* name, ino_t) { names.emplace_back(name); }) ||
+               means_gone(last_error());
+    };
+    for (bool going = enter(directory); going;) {
+        if (unvisited.back().empty()) {
+            unvisited.pop_back();
+            if (unvisited.empty()) return true;
+            going = step_to("..");
+            continue;
+        }
+        const std::string name = std::move(unvisited.back().back());
+        unvisited.back().pop_back();
+        going = step_to(name.c_str()) ? enter(below) : means_gone(last_error());
+    }
+    return false;
 }
 
 }  // namespace cgwarden::cgroup

@@ -64,7 +64,7 @@ bool for_each_subdirectory(const Fd& directory, const std::function<void(const c
 
 [[nodiscard]] bool is_leaf(const Fd& directory);
 
-/// Calls `visit` on the directory and every one below, until it returns false.
+/// Calls `visit` on the directory and every one below, until it returns false. Returns whether it got through them all.
 bool walk(const Fd& directory, const std::function<bool(const Fd&)>& visit);
 
 }  // namespace cgwarden::cgroup

@@ -1,6 +1,7 @@
 #include "cgroup/knobs.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace cgwarden::cgroup {
@@ -13,13 +14,61 @@ constexpr std::int64_t least_quota_us = 1'000;
 
 const char* weight_file(Version version) { return version == Version::v2 ? "cpu.weight" : "cpu.shares"; }
 const char* quota_file(Version version) { return version == Version::v2 ? "cpu.max" : "cpu.cfs_quota_us"; }
-Controller controller_of(Knob knob) { return knob == Knob::freeze ? Controller::freezer : Controller::cpu; }
 
 std::error_code write_weight(const Fd& directory, Version version, std::int64_t value) {
     if (value == idle_weight) return write_at(directory, "cpu.idle", "1");
     // An idle group refuses weights.
     if (read_kernel_weight(directory, version) == idle_weight) write_at(directory, "cpu.idle", "0");
     return write_at(directory, weight_file(version), std::to_string(value));
+}
+
+std::optional<UnitProperty> weight_property(const Address& group, std::int64_t value) {
+    const Version version = group.mounts->version;
+    if (value == idle_weight && version == Version::v1) return {};
+    return UnitProperty{
+        {},
+        version == Version::v2 ? "CPUWeight" : "CPUShares",
+        value == default_kernel_weight(version) ? UnitProperty::unset : static_cast<std::uint64_t>(value)};
+}
+
+Count read_quota_us(const Fd& directory, Version version) {
+    const auto text = read_at(directory, quota_file(version));
+    return text ? parse_cpu_max(text).quota_us.value_or(no_quota) : Count{};
+}
+
+std::error_code write_quota_us(const Fd& directory, Version version, std::int64_t value) {
+    return write_at(directory, quota_file(version),
+                    value == no_quota && version == Version::v2 ? "max" : std::to_string(value));
+}
+
+std::optional<UnitProperty> quota_property(const Address& group, std::int64_t value) {
+    const auto period_us = read_quota(group.open(Controller::cpu), group.mounts->version).period_us;
+    return UnitProperty{
+        {},
+        "CPUQuotaPerSecUSec",
+        value == no_quota ? UnitProperty::unset : static_cast<std::uint64_t>(value * 1'000'000 / period_us)};
+}
+
+Count read_freeze(const Fd& directory, Version version) {
+    return parse_number(read_at(directory, version == Version::v2 ? "cgroup.freeze" : "freezer.self_freezing"));
+}
+
+struct KnobFile {
+    Controller controller;
+    Count (*read)(const Fd&, Version);
+    std::error_code (*write)(const Fd&, Version, std::int64_t);
+    /// Null where systemd leaves the file alone. The caller fills in the unit.
+    std::optional<UnitProperty> (*property)(const Address&, std::int64_t);
+};
+
+const KnobFile& file_of(Knob knob) {
+    // In the order of the enumerators.
+    static constexpr std::array files{
+        KnobFile{Controller::cpu, read_kernel_weight, write_weight, weight_property},
+        KnobFile{Controller::cpu, read_quota_us, write_quota_us, quota_property},
+        KnobFile{Controller::freezer, read_freeze, write_freeze, nullptr},
+    };
+    return files.at(static_cast<std::size_t>(knob));
 }
 
 }  // namespace
@@ -35,6 +84,11 @@ std::int64_t from_kernel_weight(std::int64_t kernel_weight, Version version) {
 }
 
 std::int64_t default_kernel_weight(Version version) { return to_kernel_weight(v2_default, version); }
+
+std::int64_t to_cpu_shares(std::int64_t kernel_weight, Version version) {
+    if (version == Version::v1) return kernel_weight;
+    return v1_lowest + (std::max<std::int64_t>(1, kernel_weight) - 1) * 262'142 / 9'999;
+}
 
 Count read_kernel_weight(const Fd& cpu_directory, Version version) {
     const auto weight = parse_limit(read_at(cpu_directory, weight_file(version)));
@@ -57,28 +111,17 @@ std::int64_t quota_us_for(double cores, std::int64_t period_us) {
 }
 
 Count read_knob(const Address& group, Knob knob) {
-    const Version version = group.mounts->version;
-    const Fd directory = group.open(controller_of(knob));
-    if (knob == Knob::weight) return read_kernel_weight(directory, version);
-    if (knob == Knob::freeze)
-        return parse_number(read_at(directory, version == Version::v2 ? "cgroup.freeze" : "freezer.self_freezing"));
-    const auto text = read_at(directory, quota_file(version));
-    return text ? parse_cpu_max(text).quota_us.value_or(no_quota) : Count{};
+    return file_of(knob).read(group.open(file_of(knob).controller), group.mounts->version);
 }
 
 std::error_code write_knob(const Address& group, Knob knob, std::int64_t value) {
-    const Version version = group.mounts->version;
-    const Fd directory = group.open(controller_of(knob));
-    if (!directory) return last_error();
-    if (knob == Knob::weight) return write_weight(directory, version, value);
-    if (knob == Knob::freeze) return write_freeze(directory, version, value != 0);
-    return write_at(directory, quota_file(version),
-                    value == no_quota && version == Version::v2 ? "max" : std::to_string(value));
+    const Fd directory = group.open(file_of(knob).controller);
+    return directory ? file_of(knob).write(directory, group.mounts->version, value) : last_error();
 }
 
-std::error_code write_freeze(const Fd& freezer_directory, Version version, bool frozen) {
-    if (version == Version::v2) return write_at(freezer_directory, "cgroup.freeze", frozen ? "1" : "0");
-    return write_at(freezer_directory, "freezer.state", frozen ? "FROZEN" : "THAWED");
+std::error_code write_freeze(const Fd& freezer_directory, Version version, std::int64_t frozen) {
+    if (version == Version::v2) return write_at(freezer_directory, "cgroup.freeze", frozen != 0 ? "1" : "0");
+    return write_at(freezer_directory, "freezer.state", frozen != 0 ? "FROZEN" : "THAWED");
 }
 
 std::optional<std::string> system_unit_of(std::string_view path) {
@@ -98,19 +141,10 @@ std::optional<std::string> enclosing_unit_of(std::string_view path) {
 }
 
 std::optional<UnitProperty> as_unit_property(const Address& group, Knob knob, std::int64_t value) {
-    const Version version = group.mounts->version;
-    auto unit = system_unit_of(group.path);
-    if (!unit || (knob != Knob::weight && knob != Knob::quota)) return {};
-    if (knob == Knob::weight) {
-        if (value == idle_weight && version == Version::v1) return {};
-        return UnitProperty{
-            *unit, version == Version::v2 ? "CPUWeight" : "CPUShares",
-            value == default_kernel_weight(version) ? UnitProperty::unset : static_cast<std::uint64_t>(value)};
-    }
-    const auto period_us = read_quota(group.open(Controller::cpu), version).period_us;
-    return UnitProperty{
-        *unit, "CPUQuotaPerSecUSec",
-        value == no_quota ? UnitProperty::unset : static_cast<std::uint64_t>(value * 1'000'000 / period_us)};
+    const auto unit = system_unit_of(group.path);
+    auto property = unit && file_of(knob).property != nullptr ? file_of(knob).property(group, value) : std::nullopt;
+    if (property) property->unit = *unit;
+    return property;
 }
 
 }  // namespace cgwarden::cgroup

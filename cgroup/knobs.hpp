@@ -20,16 +20,19 @@ inline constexpr std::int64_t no_quota = -1;
 [[nodiscard]] std::int64_t from_kernel_weight(std::int64_t kernel_weight, Version version);
 [[nodiscard]] std::int64_t default_kernel_weight(Version version);
 
+/// As v1's shares, on v2 by cAdvisor's formula.
+[[nodiscard]] std::int64_t to_cpu_shares(std::int64_t kernel_weight, Version version);
+
 [[nodiscard]] Count read_kernel_weight(const Fd& cpu_directory, Version version);
 [[nodiscard]] Quota read_quota(const Fd& cpu_directory, Version version);
 
 /// Never under the kernel's minimum.
 [[nodiscard]] std::int64_t quota_us_for(double cores, std::int64_t period_us);
 
-/// Empty if the group has gone or lacks the controller.
+/// Empty if the group has gone or lacks the controller. Neither of these two is for `oom_score`.
 [[nodiscard]] Count read_knob(const Address& group, Knob knob);
 std::error_code write_knob(const Address& group, Knob knob, std::int64_t value);
-std::error_code write_freeze(const Fd& freezer_directory, Version version, bool frozen);
+std::error_code write_freeze(const Fd& freezer_directory, Version version, std::int64_t frozen);
 
 /// A knob as systemd spells it.
 struct UnitProperty {

@@ -99,7 +99,7 @@ Signalled kill_under_freeze(const Address& group, const Fd& directory, Runtime r
     // On v1 a frozen process ignores even SIGKILL, and a child group may have been frozen on its own.
     if (const Fd freezer = group.open(Controller::freezer)) {
         walk(freezer, [&](const Fd& below) {
-            write_freeze(below, group.mounts->version, false);
+            write_freeze(below, group.mounts->version, 0);
             return true;
         });
     }
@@ -122,13 +122,13 @@ std::optional<bool> is_populated(const Fd& directory, Version version) {
             return *populated != 0;
     }
     std::optional<bool> populated = false;
-    walk(directory, [&](const Fd& below) {
+    const bool saw_all = walk(directory, [&](const Fd& below) {
         const auto text = read_at(below, "cgroup.procs");
         if (text) populated = !text->empty();
         if (!text && !means_gone(last_error())) populated.reset();
         return populated == false;
     });
-    return populated;
+    return saw_all || populated == true ? populated : std::nullopt;
 }
 
 std::error_code signal_process(const Fd& process, int signal) {

@@ -80,6 +80,12 @@ Mounts find_mounts(const std::string& root) {
     return mounts;
 }
 
+Address address_at(const Mounts& mounts, std::string path) {
+    struct stat status {};
+    const bool is_there = ::stat((mounts.tree + path).c_str(), &status) == 0;
+    return {&mounts, std::move(path), is_there ? status.st_ino : 0};
+}
+
 Fd Address::open_in_tree() const {
     Fd directory = open_directory(mounts->tree + path);
     struct stat status {};

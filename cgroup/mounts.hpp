@@ -24,6 +24,10 @@ struct Mounts {
     }
     [[nodiscard]] bool is_v2() const { return version == Version::v2; }
 
+    /// v1 takes a process off its cgroup's list as soon as it starts to exit, with its memory still held.
+    [[nodiscard]] bool lists_exiting_processes() const { return is_v2(); }
+    /// Whether a cgroup's controllers can come and go one by one, as its runtime sets it up and takes it down.
+    [[nodiscard]] bool has_separate_hierarchies() const { return !is_v2(); }
     /// Whether the controller can be used at the top of the tree.
     [[nodiscard]] bool offers(Controller controller) const;
 };
@@ -41,6 +45,9 @@ struct Address {
     [[nodiscard]] Fd open(Controller controller) const;
     [[nodiscard]] Fd open_in_tree() const;
 };
+
+/// The cgroup that is at the path now. Its inode is 0 if there is none.
+[[nodiscard]] Address address_at(const Mounts& mounts, std::string path);
 
 /// A cgroup's directories, each opened when it is first needed and then kept.
 class Directories {

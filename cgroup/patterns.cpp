@@ -121,6 +121,13 @@ std::optional<Role> garden_exception(std::string_view parent, std::string_view l
     return leaf == "bad" ? std::optional(Role::helper) : std::nullopt;
 }
 
+/// A Quadlet service, and an ECS task under each of the two cgroup drivers.
+bool is_own_parent(const std::string& parent, std::string_view leaf) {
+    return (parent.ends_with(".service") && leaf.starts_with("libpod-payload-")) ||
+           ::fnmatch("/ecs/*", parent.c_str(), FNM_PATHNAME) == 0 ||
+           ::fnmatch("/ecstasks.slice/*", parent.c_str(), FNM_PATHNAME) == 0;
+}
+
 }  // namespace
 
 Match recognise(const std::string& path) {
@@ -150,6 +157,7 @@ Match recognise(const std::string& path) {
         match.runtime = pattern.runtime;
         match.id = pattern.capture == Capture::whole ? std::string(leaf) : unescape_unit(middle);
         if (pattern.capture != Capture::hash) match.name = match.id;
+        match.has_own_parent = is_own_parent(parent, leaf);
         match.qos = qos_in(path);
         match.in_static_pod = match.qos != Qos::none && names_static_pod(path);
         return match;

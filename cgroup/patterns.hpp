@@ -21,11 +21,18 @@ struct Match {
     std::string name;  ///< Where the path tells it.
     Qos qos = Qos::none;
     bool in_static_pod = false;
+    /// Its parent was made for this workload, and is what competes with other workloads.
+    bool has_own_parent = false;
     std::optional<uid_t> rootless_user;  ///< Who controls this part of the tree, if not root.
 };
 
 /// `path` starts with a slash. Outer cgroups are asked about first, so nested containers never come up.
 [[nodiscard]] Match recognise(const std::string& path);
+
+/// crun puts the processes, and some of the limits, in a child named "container".
+[[nodiscard]] inline bool may_have_child(Runtime runtime) {
+    return runtime == Runtime::podman || runtime == Runtime::crio;
+}
 
 [[nodiscard]] std::string_view name_of(Runtime runtime);
 [[nodiscard]] std::string_view name_of(Qos qos);

@@ -15,29 +15,49 @@ Count tighter(Count one, Count other) { return one && other ? std::min(one, othe
 
 Count to_ns(Count us) { return us && *us < std::numeric_limits<std::int64_t>::max() / 1000 ? *us * 1000 : Count{}; }
 
+Count read_size(const Fd& directory, const char* name) {
+    const auto bytes = parse_limit(read_at(directory, name));
+    return bytes > 0 ? bytes : Count{};
+}
+
+const char* limit_file(const Mounts& mounts) { return mounts.is_v2() ? "memory.max" : "memory.limit_in_bytes"; }
+
+std::string parent_of(const std::string& path) { return path.substr(0, path.rfind('/')); }
+
 Fd open_child(const Fd& directory) {
     return Fd(::openat(directory.get(), "container", O_PATH | O_DIRECTORY | O_CLOEXEC));
 }
 
 }  // namespace
 
-Reader::Reader(Address address, Runtime runtime, Host& host, DescriptorBudget& budget)
-    : address_(std::move(address)), runtime_(runtime), host_(host), budget_(budget) {
+Ceiling read_ceiling(const Mounts& mounts, const std::string& path) {
+    if (mounts.of(Controller::memory).empty()) return {};
+    const Fd directory = open_directory(mounts.of(Controller::memory) + path);
+    const auto limit_bytes = read_size(directory, limit_file(mounts));
+    return {limit_bytes, mounts.is_v2() ? tighter(limit_bytes, read_size(directory, "memory.high")) : limit_bytes};
+}
+
+Reader::Reader(Address address, const Match& match, Host& host, DescriptorBudget& budget)
+    : address_(std::move(address)), runtime_(match.runtime), host_(host), budget_(budget) {
+    if (match.has_own_parent) own_parent_inode_ = address_at(*address_.mounts, parent_of(address_.path)).inode;
     const auto good = address_.path.rfind("/good/");
-    if (runtime == Runtime::garden && good != std::string::npos)
+    if (runtime_ == Runtime::garden && good != std::string::npos)
         twin_path_ = std::string(address_.path).replace(good, 6, "/bad/");
 }
 
 std::string Reader::twin_directory(Controller controller) const { return address_.mounts->of(controller) + twin_path_; }
 
-std::vector<Address> Reader::homes() const {
-    std::vector<Address> homes{address_};
-    struct stat status {};
-    if (!twin_path_.empty() && ::stat((address_.mounts->tree + twin_path_).c_str(), &status) == 0 &&
-        address_.open_in_tree()) {
-        homes.push_back({address_.mounts, twin_path_, status.st_ino});
-    }
-    return homes;
+std::vector<Address> Reader::groups() const {
+    std::vector<Address> groups{address_};
+    if (twin_path_.empty()) return groups;
+    if (Address twin = address_at(*address_.mounts, twin_path_); twin.inode != 0 && address_.open_in_tree())
+        groups.push_back(std::move(twin));
+    return groups;
+}
+
+std::optional<Address> Reader::own_parent() const {
+    if (own_parent_inode_ == 0) return {};
+    return Address{address_.mounts, parent_of(address_.path), own_parent_inode_};
 }
 
 std::shared_ptr<Directories> Reader::directories() const {
@@ -114,6 +134,13 @@ MemoryStat Reader::read_memory_stat(Count usage_bytes, const Limits& limits) {
     return stat;
 }
 
+Count Reader::read_parent_unreclaimable_bytes(Count usage_bytes) {
+    const MemoryStat stat = read_memory_stat(usage_bytes, {});
+    if (!usage_bytes || !stat.unreclaimable_bytes) return {};
+    const auto cache_bytes = stat.active_file_bytes.value_or(0) + stat.inactive_file_bytes.value_or(0);
+    return std::clamp<std::int64_t>(*usage_bytes - cache_bytes, 0, *stat.unreclaimable_bytes);
+}
+
 std::int64_t Reader::read_v1_kernel_bytes(std::int64_t unexplained_bytes) {
     // v1 has one figure for page tables, pipes, sockets and the dentry cache. Whatever exceeds the whole host's
     // droppable slab is certainly not droppable.
@@ -126,22 +153,24 @@ std::int64_t Reader::read_v1_kernel_bytes(std::int64_t unexplained_bytes) {
                                   kernel_bytes - std::max(slab_before_bytes, host_.read_memory().droppable_slab_bytes));
 }
 
-CpuStat Reader::read_throttling(const Limits& limits) {
-    if (limits.quota_is_on_child)
-        return parse_cpu_stat(read_at(directories()->of(Controller::cpu), "container/cpu.stat"));
-    if (is_v2()) return v2_cpu_stat_;
-    // With no quota the counters stand still, so the file is not worth a descriptor.
-    if (!limits.quota.quota_us) return parse_cpu_stat(read_at(directories()->of(Controller::cpu), "cpu.stat"));
-    return parse_cpu_stat(read_held(v1_throttling_file_, Controller::cpu, "cpu.stat"));
+void Reader::update_throttling(const Limits& limits, CpuStat& throttling) {
+    if (!limits.kernel_weight) return;
+    if (limits.quota_is_on_child) {
+        throttling = parse_cpu_stat(read_at(directories()->of(Controller::cpu), "container/cpu.stat"));
+    } else if (is_v2()) {
+        throttling = v2_cpu_stat_;
+    } else if (limits.quota.quota_us) {
+        throttling = parse_cpu_stat(read_held(v1_throttling_file_, Controller::cpu, "cpu.stat"));
+    } else if (!throttling.throttled_us) {
+        // With no quota the counters stand still, so one reading does.
+        throttling = parse_cpu_stat(read_at(directories()->of(Controller::cpu), "cpu.stat"));
+    }
 }
 
 Limits Reader::read_limits_in(const Fd& memory_directory, const Fd& cpu_directory) const {
-    const auto size_in = [&](const char* name) {
-        const auto bytes = parse_limit(read_at(memory_directory, name));
-        return bytes > 0 ? bytes : Count{};
-    };
+    const auto size_in = [&](const char* name) { return read_size(memory_directory, name); };
     Limits limits;
-    limits.memory_limit_bytes = size_in(is_v2() ? "memory.max" : "memory.limit_in_bytes");
+    limits.memory_limit_bytes = size_in(limit_file(*address_.mounts));
     if (!is_v2()) {
         limits.memory_reservation_bytes = size_in("memory.soft_limit_in_bytes");
     } else if (runtime_ == Runtime::slurm) {
@@ -153,7 +182,7 @@ Limits Reader::read_limits_in(const Fd& memory_directory, const Fd& cpu_director
     return limits;
 }
 
-Limits Reader::read_limits() {
+Limits Reader::read_limits(bool is_alone) {
     const auto group = directories();
     const Fd& memory_directory = group->of(Controller::memory);
     const Fd& cpu_directory = group->of(Controller::cpu);
@@ -167,6 +196,13 @@ Limits Reader::read_limits() {
         limits.quota_is_on_child =
             child.quota.cores() && (!limits.quota.cores() || child.quota.cores() <= limits.quota.cores());
         if (limits.quota_is_on_child) limits.quota = child.quota;
+    }
+    if (const auto parent = is_alone ? own_parent() : std::nullopt) {
+        const Fd parent_cpu_directory = parent->open(Controller::cpu);
+        const Limits outer = read_limits_in(parent->open(Controller::memory), parent_cpu_directory);
+        limits.memory_reservation_bytes = std::max(limits.memory_reservation_bytes, outer.memory_reservation_bytes);
+        limits.kernel_weight = read_kernel_weight(parent_cpu_directory, address_.mounts->version);
+        limits.weight_is_on_parent = true;
     }
     return limits;
 }
@@ -187,8 +223,8 @@ Count Reader::read_oom_kills() const {
 
 std::optional<bool> Reader::read_populated() const {
     std::optional<bool> populated = false;
-    for (const Address& home : homes()) {
-        if (populated == false) populated = is_populated(home.open_in_tree(), address_.mounts->version);
+    for (const Address& group : groups()) {
+        if (populated == false) populated = is_populated(group.open_in_tree(), address_.mounts->version);
     }
     return populated;
 }

@@ -22,18 +22,24 @@ struct Limits {
     Count kernel_weight;
     Quota quota;
     bool quota_is_on_child = false;
+    bool weight_is_on_parent = false;
     bool has_children = false;
     bool operator==(const Limits&) const = default;
 };
 
-/// crun puts the processes, and some of the limits, in a child named "container".
-[[nodiscard]] inline bool may_have_child(Runtime runtime) {
-    return runtime == Runtime::podman || runtime == Runtime::crio;
-}
+/// What bounds a cgroup above containers.
+struct Ceiling {
+    Count limit_bytes;
+    Count capacity_bytes;  ///< The limit or, if it is lower, the use at which the kernel stalls everybody inside.
+
+    bool operator==(const Ceiling&) const = default;
+};
+
+[[nodiscard]] Ceiling read_ceiling(const Mounts& mounts, const std::string& path);
 
 class Reader {
 public:
-    Reader(Address address, Runtime runtime, Host& host, DescriptorBudget& budget);
+    Reader(Address address, const Match& match, Host& host, DescriptorBudget& budget);
     Reader(const Reader&) = delete;
     Reader& operator=(const Reader&) = delete;
     ~Reader() { close_files(); }
@@ -41,7 +47,10 @@ public:
     [[nodiscard]] const Address& address() const { return address_; }
     [[nodiscard]] Runtime runtime() const { return runtime_; }
     /// The group itself and, for a Garden container, the "bad" group that its processes are moved to.
-    [[nodiscard]] std::vector<Address> homes() const;
+    [[nodiscard]] std::vector<Address> groups() const;
+
+    /// Its parent, if that was made for it.
+    [[nodiscard]] std::optional<Address> own_parent() const;
 
     /// For as long as the caller keeps the result, all reads share it.
     [[nodiscard]] std::shared_ptr<Directories> directories() const;
@@ -49,8 +58,13 @@ public:
     [[nodiscard]] Count read_cpu_time_ns();
     [[nodiscard]] Count read_memory_usage_bytes();
     [[nodiscard]] MemoryStat read_memory_stat(Count usage_bytes, const Limits& limits);
-    [[nodiscard]] CpuStat read_throttling(const Limits& limits);
-    [[nodiscard]] Limits read_limits();
+    /// For a cgroup with too many below it to sum. Its memory.stat can lag, so this may be too low, but hardly too
+    /// high.
+    [[nodiscard]] Count read_parent_unreclaimable_bytes(Count usage_bytes);
+    /// Leaves `throttling` as it is where it cannot have moved. Comes after `read_cpu_time_ns`.
+    void update_throttling(const Limits& limits, CpuStat& throttling);
+    /// While it is alone in a parent that was made for it, the weight is the parent's, and so may the reservation be.
+    [[nodiscard]] Limits read_limits(bool is_alone);
     [[nodiscard]] Count read_swap_bytes() const;
     [[nodiscard]] Count read_oom_kills() const;
     [[nodiscard]] std::optional<bool> read_populated() const;
@@ -70,6 +84,7 @@ private:
     Host& host_;
     DescriptorBudget& budget_;
     std::string twin_path_;
+    ino_t own_parent_inode_ = 0;
     mutable std::weak_ptr<Directories> directories_;
     Fd cpu_time_file_;
     Fd memory_usage_file_;

@@ -29,30 +29,62 @@ std::uint32_t Tree::directory_events() const {
     return IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR | (sees_every_write() ? IN_MODIFY : IN_CLOSE_WRITE);
 }
 
-std::vector<Change> Tree::rescan() {
+std::vector<TreeEvent> Tree::rescan() {
+    begin_rescan();
+    while (is_rescanning()) {
+        auto events = continue_rescan();
+        events_.swap(events);
+    }
+    return std::exchange(events_, {});
+}
+
+void Tree::begin_rescan() {
     struct stat root {};
     if (::stat(mounts_.tree.c_str(), &root) == 0) device_ = root.st_dev;
     ++scan_;
     blind_ = false;
-    visit("", root.st_ino);
-    for (auto entry = known_.begin(); entry != known_.end();)
-        entry = entry->second.last_scan == scan_ ? std::next(entry) : forget(entry);
-    return std::exchange(changes_, {});
+    unvisited_ = {{"", root.st_ino}};
+}
+
+std::vector<TreeEvent> Tree::continue_rescan() {
+    visit_next();
+    if (!is_rescanning()) {
+        unvisited_.shrink_to_fit();
+        for (auto entry = known_.begin(); entry != known_.end();)
+            entry = entry->second.last_scan == scan_ ? std::next(entry) : forget(entry);
+    }
+    return std::exchange(events_, {});
+}
+
+void Tree::visit_next() {
+    const auto [path, inode] = std::move(unvisited_.back());
+    unvisited_.pop_back();
+    visit(path, inode);
+}
+
+void Tree::visit_subtree(const std::string& path) {
+    const auto others = unvisited_.size();
+    for (visit(path, 0); unvisited_.size() > others;) visit_next();
 }
 
 void Tree::visit(const std::string& path, ino_t inode) {
     const Role role = path.empty() ? Role::branch : classify_(path);
     auto entry = known_.find(path);
-    if (entry == known_.end() || entry->second.inode != inode || entry->second.role != role) {
+    const auto is_known = [&] {
+        return entry != known_.end() && entry->second.inode == inode && entry->second.role == role;
+    };
+    // Listings and events are old news by now, so the directory itself has the last word on a change.
+    if (!is_known() && role != Role::helper) inode = address_at(mounts_, path).inode;
+    if (!is_known()) {
         forget_subtree(path);
-        if (role == Role::helper) return;
+        if (inode == 0 || role == Role::helper) return;
         if (known_.size() >= max_cgroups || std::ranges::count(path, '/') > max_depth) {
             warn_(fmt::format("some cgroups are not followed: the limits are {} cgroups and {} levels", max_cgroups,
                               max_depth));
             return;
         }
         entry = known_.emplace(path, Known{inode, role, scan_, {}}).first;
-        if (role == Role::container) changes_.push_back({Change::Kind::appeared, path, inode});
+        if (role == Role::container) events_.push_back({TreeEvent::Kind::appeared, path, inode});
     }
     entry->second.last_scan = scan_;
     if (role == Role::container) return;
@@ -64,9 +96,9 @@ void Tree::visit(const std::string& path, ino_t inode) {
     if (entry->second.watches.empty() && !watch(entry, mounts_.tree + path, directory_events()) && errno != ENOENT &&
         errno != EACCES)
         blind_ = true;
-    std::vector<std::pair<std::string, ino_t>> children;
+    const auto others = static_cast<std::ptrdiff_t>(unvisited_.size());
     const bool listed = for_each_subdirectory(
-        directory, [&](const char* name, ino_t child) { children.emplace_back(path + "/" + name, child); });
+        directory, [&](const char* name, ino_t child) { unvisited_.emplace_back(path + "/" + name, child); });
     if (!listed && !means_gone(last_error())) {
         warn_(fmt::format("cannot list {}{} ({}), so new containers below it are not seen", mounts_.tree, path,
                           last_error().message()));
@@ -75,7 +107,9 @@ void Tree::visit(const std::string& path, ino_t inode) {
              ++below)
             below->second.last_scan = scan_;
     }
-    for (const auto& [child_path, child_inode] : children) visit(child_path, child_inode);
+    // The oldest is visited first.
+    std::sort(unvisited_.begin() + others, unvisited_.end(),
+              [](const auto& one, const auto& other) { return one.second > other.second; });
 }
 
 void Tree::forget_subtree(const std::string& path) {
@@ -94,7 +128,7 @@ Tree::Entry Tree::forget(Entry entry) {
         by_watch_.erase(watch);
     }
     if (entry->second.role == Role::container)
-        changes_.push_back({Change::Kind::vanished, entry->first, entry->second.inode});
+        events_.push_back({TreeEvent::Kind::vanished, entry->first, entry->second.inode});
     return known_.erase(entry);
 }
 
@@ -108,18 +142,22 @@ bool Tree::watch(Entry entry, const std::string& file, std::uint32_t events) {
     return watch >= 0;
 }
 
-bool Tree::watch_container(const std::string& path, bool with_child) {
+bool Tree::watch_container(const std::string& path, const Match& match) {
     const auto entry = known_.find(path);
     if (entry == known_.end()) return false;
     bool complete = true;
     const auto watch_in = [&](const std::string& mount) {
         complete = watch(entry, mount + path, directory_events()) && complete;
-        if (with_child)
+        if (may_have_child(match.runtime))
             complete = (watch(entry, mount + path + "/container", directory_events()) || errno == ENOENT) && complete;
     };
     watch_in(mounts_.tree);
     const std::string& cpu_mount = mounts_.of(Controller::cpu);
-    if (!cpu_mount.empty() && cpu_mount != mounts_.tree) watch_in(cpu_mount);
+    if (!cpu_mount.empty() && cpu_mount != mounts_.tree) {
+        watch_in(cpu_mount);
+        if (match.has_own_parent)
+            complete = watch(entry, cpu_mount + path.substr(0, path.rfind('/')), directory_events()) && complete;
+    }
     if (mounts_.is_v2()) complete = watch(entry, mounts_.tree + path + "/cgroup.events", IN_MODIFY) && complete;
     return complete;
 }
@@ -129,7 +167,7 @@ bool Tree::is_container(const std::string& path) const {
     return entry != known_.end() && entry->second.role == Role::container;
 }
 
-std::vector<Change> Tree::drain() {
+std::vector<TreeEvent> Tree::drain() {
     alignas(inotify_event) std::array<char, std::size_t{16} * 1024> bytes;
     bool overflowed = false;
     for (ssize_t size = 0; (size = ::read(inotify_.get(), bytes.data(), bytes.size())) > 0;) {
@@ -141,9 +179,9 @@ std::vector<Change> Tree::drain() {
         }
         if (static_cast<std::size_t>(size) < bytes.size() / 2) break;
     }
-    if (!overflowed) return std::exchange(changes_, {});
+    if (!overflowed) return std::exchange(events_, {});
     warn_("the inotify queue overflowed, so the tree was rescanned; fs.inotify.max_queued_events sets its size");
-    touch_containers_under("", Change::Kind::members);
+    touch_containers_under("", TreeEvent::Kind::members);
     return rescan();
 }
 
@@ -155,25 +193,20 @@ void Tree::interpret(const inotify_event& event) {
 
     if (known.role == Role::container) {
         const bool about_members = name.empty() || name == "cgroup.procs" || name == "tasks";
-        changes_.push_back({about_members ? Change::Kind::members : Change::Kind::settings, path, known.inode});
+        events_.push_back({about_members ? TreeEvent::Kind::members : TreeEvent::Kind::settings, path, known.inode});
     } else if ((event.mask & IN_ISDIR) != 0) {
-        // Events are old news by now, so the directory itself has the last word.
-        const std::string child = fmt::format("{}/{}", path, name);
-        struct stat status {};
-        if (::stat((mounts_.tree + child).c_str(), &status) == 0) {
-            visit(child, status.st_ino);
-        } else {
-            forget_subtree(child);
-        }
+        visit_subtree(fmt::format("{}/{}", path, name));
     } else if (name == "cgroup.subtree_control") {
-        touch_containers_under(path, Change::Kind::settings);
+        touch_containers_under(path, TreeEvent::Kind::settings);
+    } else if (name.starts_with("memory.") || name.starts_with("cpu.")) {
+        events_.push_back({TreeEvent::Kind::branch, path, known.inode});
     }
 }
 
-void Tree::touch_containers_under(const std::string& path, Change::Kind kind) {
+void Tree::touch_containers_under(const std::string& path, TreeEvent::Kind kind) {
     const std::string prefix = path + "/";
     for (auto below = known_.lower_bound(prefix); below != known_.end() && below->first.starts_with(prefix); ++below) {
-        if (below->second.role == Role::container) changes_.push_back({kind, below->first, below->second.inode});
+        if (below->second.role == Role::container) events_.push_back({kind, below->first, below->second.inode});
     }
 }
 

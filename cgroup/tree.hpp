@@ -13,13 +13,14 @@ namespace cgwarden::cgroup {
 
 inline constexpr std::size_t max_cgroups = 50'000;
 
-/// Something that happened to a container's cgroup.
-struct Change {
+/// Something that happened to a container's cgroup, or to one above.
+struct TreeEvent {
     enum class Kind {
         appeared,
         vanished,
         settings,  ///< A weight, limit or other file was written.
         members,   ///< A process was put in, or the group filled or emptied.
+        branch,    ///< A memory or CPU setting was written in a cgroup that is no container.
     };
     Kind kind;
     std::string path;
@@ -43,11 +44,19 @@ public:
     /// a hundred times a second in each container that sits at its limit.
     [[nodiscard]] bool sees_every_write() const { return mounts_.real && !mounts_.is_v2(); }
 
-    [[nodiscard]] std::vector<Change> rescan();
-    [[nodiscard]] std::vector<Change> drain();
+    /// Whether a watched container tells when its first process comes and its last one goes, however far down.
+    [[nodiscard]] bool announces_population() const { return mounts_.is_v2(); }
+
+    [[nodiscard]] std::vector<TreeEvent> rescan();
+    /// The same in pieces: `continue_rescan` visits one cgroup, for as long as `is_rescanning`.
+    void begin_rescan();
+    [[nodiscard]] std::vector<TreeEvent> continue_rescan();
+    [[nodiscard]] bool is_rescanning() const { return !unvisited_.empty(); }
+
+    [[nodiscard]] std::vector<TreeEvent> drain();
 
     /// Watches every place where the container's settings can change. False if one is left unwatched.
-    bool watch_container(const std::string& path, bool with_child);
+    bool watch_container(const std::string& path, const Match& match);
 
     [[nodiscard]] bool is_container(const std::string& path) const;
 
@@ -61,12 +70,14 @@ private:
     using Entry = std::map<std::string, Known>::iterator;
 
     [[nodiscard]] std::uint32_t directory_events() const;
+    void visit_next();
     void visit(const std::string& path, ino_t inode);
+    void visit_subtree(const std::string& path);
     void forget_subtree(const std::string& path);
     Entry forget(Entry entry);
     bool watch(Entry entry, const std::string& file, std::uint32_t events);
     void interpret(const inotify_event& event);
-    void touch_containers_under(const std::string& path, Change::Kind kind);
+    void touch_containers_under(const std::string& path, TreeEvent::Kind kind);
 
     const Mounts& mounts_;
     Classify classify_;
@@ -77,7 +88,8 @@ private:
     std::uint64_t scan_ = 0;
     std::map<std::string, Known> known_;
     std::unordered_map<int, Entry> by_watch_;
-    std::vector<Change> changes_;
+    std::vector<std::pair<std::string, ino_t>> unvisited_;
+    std::vector<TreeEvent> events_;
 };
 
 }  // namespace cgwarden::cgroup

@@ -3,6 +3,7 @@
 #include "policy/endings.hpp"
 #include "policy/load.hpp"
 #include "policy/queues/round.hpp"
+#include "policy/room.hpp"
 #include "policy/victims.hpp"
 
 #include <fmt/core.h>
@@ -17,33 +18,33 @@ using Kind = Verdict::Kind;
 /// The node's books, kept up to date through one batch of grants.
 class Books {
 public:
-    Books(const Snapshot& snapshot, const Settings& settings, const History& history)
+    Books(const Snapshot& snapshot, const Bookings& bookings, const Settings& settings, const History& history)
         : snapshot_(snapshot),
           settings_(settings),
           history_(history),
-          usages_(measure_queues(snapshot, settings, history)) {
+          usages_(measure_queues(snapshot, bookings.demands, settings, history)),
+          measured_(snapshot, bookings, settings, history) {
         free_bytes_ = unbooked_bytes(usages_, snapshot.node);
         for (const Container& container : snapshot.containers)
             dying_bytes_ += is_credited(container, history) ? allocated_bytes(container) : 0;
-        measure_room();
     }
 
     /// The most that the demand could be granted now.
     [[nodiscard]] std::int64_t room_bytes(const Demand& demand) const {
-        const auto slack_bytes = demand.service_class == Class::opportunistic ? slack_bytes_ - promised_bytes_ : 0;
-        return std::max({std::int64_t{0}, std::min(free_bytes_, measured_room_bytes(demand)), slack_bytes});
+        return std::max(
+            {std::int64_t{0}, std::min(free_bytes_, measured_.safe_bytes(demand)), measured_.slack_bytes(demand)});
     }
 
-    /// What the demand could use without being preempted or, if it is guaranteed, without running out of victims.
-    [[nodiscard]] std::int64_t measured_room_bytes(const Demand& demand) const {
-        return (demand.service_class == Class::guaranteed ? guaranteed_room_bytes_ : opportunistic_room_bytes_) -
-               promised_bytes_;
+    [[nodiscard]] std::string describe_room(const Demand& demand) const {
+        const Pool* pool = measured_.safe_bytes(demand) < free_bytes_ ? measured_.tightest_pool(demand) : nullptr;
+        return fmt::format("{} has room for {} MiB", pool != nullptr ? "the pool " + pool->cgroup : "the node",
+                           room_bytes(demand) / mebibyte);
     }
 
     /// Takes the demand's room off the node and off its queues.
     void book(const Demand& demand) {
         free_bytes_ -= demand.total_bytes();
-        promised_bytes_ += demand.total_bytes();
+        measured_.book(demand);
         const auto leaf = leaf_of(demand);
         if (leaf) held_bytes_in(*leaf)[demand.user] += demand.total_bytes();
         for (auto index = leaf.value_or(0); index != 0; index = tree()[index].parent)
@@ -56,6 +57,11 @@ public:
         if (bytes > snapshot_.node.memory_capacity_bytes) {
             return {Kind::never,
                     fmt::format("the whole node has {} MiB", snapshot_.node.memory_capacity_bytes / mebibyte)};
+        }
+        if (const Pool* pool = measured_.smallest_pool(demand);
+            pool != nullptr && bytes > pool->memory_capacity_bytes) {
+            return {Kind::never,
+                    fmt::format("the whole pool {} has {} MiB", pool->cgroup, pool->memory_capacity_bytes / mebibyte)};
         }
         const auto leaf = leaf_of(demand);
         if (!leaf) return {};
@@ -115,7 +121,7 @@ public:
     [[nodiscard]] Candidates victims_for(const Demand& demand) {
         const auto need_bytes = static_cast<double>(shortfall_bytes(demand));
         if (demand.service_class != Class::guaranteed || need_bytes <= 0 ||
-            demand.total_bytes() > measured_room_bytes(demand))
+            demand.total_bytes() > measured_.safe_bytes(demand))
             return {};
         const auto leaf = leaf_of(demand);
         Candidates front;
@@ -147,35 +153,6 @@ private:
         return settings_.queues.find_leaf(demand.queue);
     }
 
-    [[nodiscard]] std::int64_t room_before_preemption_bytes(const Load& load) const {
-        auto bytes = snapshot_.node.memory_capacity_bytes;
-        for (Gauge memory : load.memory) {
-            memory.excess_bytes += snapshot_.warming_bytes;
-            bytes = std::min(bytes, -shortage_bytes(memory));
-        }
-        // Use outside containers has no limit, so a host over the line is full whatever the limits add up to.
-        return load.memory[host_gauge].excess_bytes > 0 ? std::min(bytes, std::int64_t{0}) : bytes;
-    }
-
-    void measure_room() {
-        const Load load = measure_load(snapshot_, settings_, history_);
-        const Load without_victims = measure_load(snapshot_, settings_, history_, [&](const Container& container) {
-            return may_be_victim(container, history_) || is_credited(container, history_) ||
-                   history_.ended_on_paper(container.instance);
-        });
-        opportunistic_room_bytes_ = room_before_preemption_bytes(load);
-        guaranteed_room_bytes_ = room_before_preemption_bytes(without_victims);
-        if (load.cores_used < snapshot_.node.cores * settings_.admission.cpu) {
-            slack_bytes_ = snapshot_.node.memory_capacity_bytes;
-            for (const Gauge& memory : load.memory) {
-                if (memory.capacity_bytes == 0) continue;
-                slack_bytes_ = std::min(slack_bytes_, portion_bytes(memory.capacity_bytes, settings_.admission.memory) -
-                                                          memory.used_bytes - snapshot_.warming_bytes);
-            }
-        }
-        for (const Demand& demand : snapshot_.demands) promised_bytes_ += demand.granted ? demand.total_bytes() : 0;
-    }
-
     // These two are worked out once, since hundreds may wait beside thousands of containers.
 
     std::vector<Placed>& displaceable() {
@@ -203,24 +180,19 @@ private:
     const Settings& settings_;
     const History& history_;
     QueueUsages usages_;
+    MeasuredRoom measured_;
     std::int64_t free_bytes_ = 0;
     std::int64_t dying_bytes_ = 0;
-    /// By measured use: under the preemption threshold, now and with all victims gone; and under the admission
-    /// thresholds.
-    std::int64_t opportunistic_room_bytes_ = 0;
-    std::int64_t guaranteed_room_bytes_ = 0;
-    std::int64_t slack_bytes_ = 0;
-    std::int64_t promised_bytes_ = 0;  ///< Comes off each of those three.
     Count yieldable_bytes_;
     std::optional<std::vector<Placed>> displaceable_;
     std::map<std::size_t, BytesByUser> held_bytes_;
 };
 
 /// The waiting demands' indexes, in the order in which they are served.
-std::vector<std::size_t> waiting_line(const Snapshot& snapshot, Books& books) {
+std::vector<std::size_t> waiting_line(const std::vector<Demand>& demands, Books& books) {
     std::vector<std::pair<decltype(books.precedence({})), std::size_t>> places;
-    for (std::size_t index = 0; index < snapshot.demands.size(); ++index) {
-        if (!snapshot.demands[index].granted) places.emplace_back(books.precedence(snapshot.demands[index]), index);
+    for (std::size_t index = 0; index < demands.size(); ++index) {
+        if (!demands[index].granted) places.emplace_back(books.precedence(demands[index]), index);
     }
     std::sort(places.begin(), places.end());
     std::vector<std::size_t> line;
@@ -238,23 +210,24 @@ bool outlasts_victims(const Demand& demand, const Settings& settings) {
 
 }  // namespace
 
-std::vector<Verdict> judge_demands(const Snapshot& snapshot, const Settings& settings, const History& history) {
-    std::vector<Verdict> verdicts(snapshot.demands.size());
-    // Grants are real in observe mode too, so endings on paper free nothing.
+std::vector<Verdict> judge_demands(const Snapshot& snapshot, const Bookings& bookings, const Settings& settings,
+                                   const History& history) {
+    std::vector<Verdict> verdicts(bookings.demands.size());
+    // Grants are real in observe mode too, so simulated endings free nothing.
     History real;
     real.endings = history.endings;
-    std::erase_if(real.endings, [](const auto& entry) { return entry.second.on_paper; });
-    Books books(snapshot, settings, real);
+    real.signals_sent = history.signals_sent;
+    std::erase_if(real.endings, [](const auto& entry) { return entry.second.simulated; });
+    Books books(snapshot, bookings, settings, real);
 
     std::int64_t kept_bytes = 0;
-    for (const auto index : waiting_line(snapshot, books)) {
-        const Demand& demand = snapshot.demands[index];
+    for (const auto index : waiting_line(bookings.demands, books)) {
+        const Demand& demand = bookings.demands[index];
         Verdict& verdict = verdicts[index] = books.check_limits(demand);
         if (verdict.kind != Kind::grant) continue;
 
-        if (const auto room_bytes = books.room_bytes(demand); demand.total_bytes() > room_bytes) {
-            verdict = {Kind::wait, fmt::format("the node has room for {} MiB", room_bytes / mebibyte),
-                       books.could_win_from_queues(demand)};
+        if (demand.total_bytes() > books.room_bytes(demand)) {
+            verdict = {Kind::wait, books.describe_room(demand), books.could_win_from_queues(demand)};
             if (kept_bytes > 0)
                 verdict.why_not += fmt::format(", with {} MiB kept for those ahead in line", kept_bytes / mebibyte);
             if (!keeps_its_place(demand)) {
@@ -272,11 +245,12 @@ std::vector<Verdict> judge_demands(const Snapshot& snapshot, const Settings& set
 }
 
 Count room_beyond_demands_bytes(const Snapshot& snapshot, const Settings& settings, const History& history) {
-    if (std::ranges::all_of(snapshot.demands, &Demand::granted)) return {};
-    Books books(snapshot, settings, history);
+    const Bookings& bookings = history.bookings;
+    if (std::ranges::all_of(bookings.demands, &Demand::granted)) return {};
+    Books books(snapshot, bookings, settings, history);
     Count room_bytes;
-    for (const auto index : waiting_line(snapshot, books)) {
-        const Demand& demand = snapshot.demands[index];
+    for (const auto index : waiting_line(bookings.demands, books)) {
+        const Demand& demand = bookings.demands[index];
         if (books.check_limits(demand).kind != Kind::grant) continue;
         if (books.shortfall_bytes(demand) > 0) break;
         room_bytes = -books.shortfall_bytes(demand);
@@ -285,22 +259,15 @@ Count room_beyond_demands_bytes(const Snapshot& snapshot, const Settings& settin
     return room_bytes;
 }
 
-bool redeems(const Profile& arrival, const Demand& lease, const Settings& settings) {
-    if (arrival.service_class != lease.service_class || !arrival.memory_request_bytes) return false;
-    if (settings.queues.find_leaf(arrival.queue) != settings.queues.find_leaf(lease.queue)) return false;
-    if (!arrival.app.empty() && !lease.app.empty()) return arrival.app == lease.app;
-    // The kernel rounds limits to pages.
-    return std::abs(*arrival.memory_request_bytes - lease.memory_bytes) < mebibyte;
-}
-
 void plan_room_for_guaranteed(const Snapshot& snapshot, const Settings& settings, History& history, Plan& plan) {
     const auto may_displace = [](const Demand& demand) {
         return !demand.granted && demand.service_class == Class::guaranteed;
     };
-    if (std::ranges::none_of(snapshot.demands, may_displace)) return;
-    Books books(snapshot, settings, history);
-    for (const auto index : waiting_line(snapshot, books)) {
-        const Demand& demand = snapshot.demands[index];
+    const Bookings& bookings = history.bookings;
+    if (std::ranges::none_of(bookings.demands, may_displace)) return;
+    Books books(snapshot, bookings, settings, history);
+    for (const auto index : waiting_line(bookings.demands, books)) {
+        const Demand& demand = bookings.demands[index];
         if (books.check_limits(demand).kind != Kind::grant) continue;
         const auto need_bytes = books.shortfall_bytes(demand);
         for (const Candidate& victim : outlasts_victims(demand, settings) ? books.victims_for(demand) : Candidates{}) {

@@ -14,17 +14,14 @@ struct Verdict {
     bool takes_from_queues = false;
 };
 
-/// Judges the snapshot's demands, oldest first in `demands`, as one batch: no two grants share room.
-[[nodiscard]] std::vector<Verdict> judge_demands(const Snapshot& snapshot, const Settings& settings,
-                                                 const History& history);
+/// Judges the demands as one batch, so that no two grants share room.
+[[nodiscard]] std::vector<Verdict> judge_demands(const Snapshot& snapshot, const Bookings& bookings,
+                                                 const Settings& settings, const History& history);
 
 /// What is left over once the dying have gone and the waiting demands that then fit have been granted. Empty if none
 /// does.
 [[nodiscard]] Count room_beyond_demands_bytes(const Snapshot& snapshot, const Settings& settings,
                                               const History& history);
-
-/// Whether an arriving container is the launch that a lease was granted for.
-[[nodiscard]] bool redeems(const Profile& arrival, const Demand& lease, const Settings& settings);
 
 void plan_room_for_guaranteed(const Snapshot& snapshot, const Settings& settings, History& history, Plan& plan);
 

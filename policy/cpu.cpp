@@ -2,23 +2,31 @@
 
 #include "policy/endings.hpp"
 #include "policy/load.hpp"
+#include "policy/shares.hpp"
 #include "policy/victims.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 namespace cgwarden::policy {
 namespace {
 
 /// Sums of percentages carry rounding noise, which must not count as being above a threshold.
 constexpr double noise = 1e-9;
-/// One quiet sample may be a quota period falling badly; two are a lull.
+/// One quiet sample may be a quota period falling badly. A lull is two of each.
 constexpr std::int64_t calm_samples_before_release = 2;
+constexpr std::int64_t calm_ms_before_release = 200;
+constexpr double average_lag_ms = 1'000;
+constexpr std::int64_t hold_retry_pause_ms = 60'000;
 /// A container that uses less than this part of its limit no longer feels it.
 constexpr double unfelt_part = 0.7;
+
+/// Until it is measured, a container is taken to use all that it is allowed.
+Hold hold_for(const Action& action) {
+    return {action.verb == Verb::freeze, *action.cpu_limit_cores, *action.cpu_limit_cores};
+}
 
 /// systemd stores quotas in whole percent.
 double whole_percent(double cores) { return std::max(throttle_floor_cores, std::floor(cores * 100 + noise) / 100); }
@@ -30,7 +38,7 @@ double resting_cores(const Node& node, const Settings& settings) {
 
 void reclaim(const Snapshot& snapshot, const Settings& settings, History& history, Plan& plan) {
     const Node& node = snapshot.node;
-    double need = std::min(plan.reclaim_cpu * node.cores, plan.load.cores_surplus);
+    double need = std::min(history.reclaim_cpu * node.cores, plan.load.cores_surplus);
     for (const Container& container : snapshot.containers) {
         if (is_credited(container, history)) need -= cores_used(container, history);
     }
@@ -39,8 +47,10 @@ void reclaim(const Snapshot& snapshot, const Settings& settings, History& histor
     const double kept_cores = settings.cpu_action == CpuAction::throttle ? throttle_floor_cores : 0;
     const auto line = line_up(snapshot, history, [&](const Container& container) {
         const double cores = cores_used(container, history);
-        return Candidate{&container, cores - kept_cores,
-                         cores - container.share.vcores.value_or(0) * node.cores / node.vcores};
+        const bool can_be_taken =
+            settings.cpu_action == CpuAction::kill || !history.hold_retry_ms.contains(container.instance);
+        return Candidate{&container, can_be_taken ? cores - kept_cores : 0,
+                         cores - vcores_of(*container.profile, settings.shares).value_or(0) * node.cores / node.vcores};
     });
     const Candidates victims = pick_victims(line, need - noise);
 
@@ -63,23 +73,20 @@ void reclaim(const Snapshot& snapshot, const Settings& settings, History& histor
         const double cut = std::min(victim.gain, to_cut);
         to_cut -= cut;
         const double limit_cores = freezes ? 0 : whole_percent(cores_used(container, history) - cut);
-        history.holds[container.instance] = {limit_cores};
         Action& action =
             plan.actions.emplace_back(action_on(container, freezes ? Verb::freeze : Verb::throttle, Reason::cpu));
         action.cpu_limit_cores = limit_cores;
+        history.holds[container.instance] = hold_for(action);
         explain(action);
     }
 }
 
 void release(const Container& container, Real limit_cores, std::string why, History& history, Plan& plan) {
-    if (limit_cores) {
-        history.holds[container.instance] = {*limit_cores};
-    } else {
-        history.holds.erase(container.instance);
-    }
     Action& action = plan.actions.emplace_back(action_on(container, Verb::release, Reason::cpu));
     action.cpu_limit_cores = limit_cores;
     action.why = std::move(why);
+    history.holds.erase(container.instance);
+    if (limit_cores) history.holds[container.instance] = hold_for(action);
 }
 
 void release_a_step(const Snapshot& snapshot, const Settings& settings, History& history, Plan& plan) {
@@ -91,7 +98,7 @@ void release_a_step(const Snapshot& snapshot, const Settings& settings, History&
     double room = resting_cores(snapshot.node, settings) - plan.load.cores_used;
     for (auto last = held.rbegin(); last != held.rend(); ++last) {
         const Container& container = *last->container;
-        const double limit = history.holds.at(container.instance).cores;
+        const double limit = history.holds.at(container.instance).cpu_limit_cores;
         if (cores_used(container, history) < limit * unfelt_part) {
             release(container, {}, why, history, plan);
         } else if (room >= throttle_floor_cores) {
@@ -104,19 +111,46 @@ void release_a_step(const Snapshot& snapshot, const Settings& settings, History&
 
 void drop_lapsed_holds(const Snapshot& snapshot, History& history, Plan& plan) {
     if (history.holds.empty()) return;
-    std::set<Instance> present;
     for (const Container& container : snapshot.containers) {
-        if (!history.holds.contains(container.instance)) continue;
-        present.insert(container.instance);
-        if (!may_be_victim(container, history)) release(container, {}, "it may no longer be preempted", history, plan);
+        if (history.holds.contains(container.instance) && !may_be_victim(container, history))
+            release(container, {}, "it may no longer be preempted", history, plan);
     }
-    std::erase_if(history.holds, [&](const auto& hold) { return !present.contains(hold.first); });
 }
 
 }  // namespace
 
 bool is_cpu_overrun(const Node& node, const Settings& settings, const Load& load) {
     return load.cores_used / node.cores > settings.preemption.cpu + noise;
+}
+
+void follow_holds(const Snapshot& snapshot, History& history) {
+    const auto now_ms = snapshot.node.monotonic_ms;
+    const auto elapsed_ms = now_ms - std::exchange(history.sampled_ms, now_ms).value_or(now_ms);
+    std::erase_if(history.hold_retry_ms, [&](const auto& retry) { return retry.second <= now_ms; });
+    keep_present(history.holds_in_force, snapshot);
+    keep_present(history.holds, snapshot);
+    if (history.holds.empty()) return;
+    const double pull = std::min(1.0, static_cast<double>(elapsed_ms) / average_lag_ms);
+    for (const Container& container : snapshot.containers) {
+        const auto hold = history.holds.find(container.instance);
+        if (hold == history.holds.end()) continue;
+        double& average_cores = hold->second.average_cores;
+        average_cores = std::lerp(average_cores, container.usage.cpu_percent.value_or(0) / 100, pull);
+    }
+}
+
+void note_hold_outcome(const Action& action, bool succeeded, History& history) {
+    // systemd's answer can come after the SIGTERM, which has lifted every hold.
+    if (history.endings.contains(action.instance)) return;
+    if (succeeded) {
+        history.holds_in_force.erase(action.instance);
+        if (action.cpu_limit_cores) history.holds_in_force[action.instance] = hold_for(action);
+        return;
+    }
+    history.holds.erase(action.instance);
+    if (const auto earlier = history.holds_in_force.find(action.instance); earlier != history.holds_in_force.end())
+        history.holds.insert(*earlier);
+    if (action.verb != Verb::release) history.hold_retry_ms[action.instance] = history.now_ms + hold_retry_pause_ms;
 }
 
 void plan_cpu(const Snapshot& snapshot, const Settings& settings, History& history, Plan& plan) {
@@ -127,13 +161,15 @@ void plan_cpu(const Snapshot& snapshot, const Settings& settings, History& histo
     const bool overrun = is_cpu_overrun(snapshot.node, settings, plan.load);
     history.cpu_streak = overrun ? history.cpu_streak + 1 : 0;
     history.calm_streak = used < settings.admission.cpu ? history.calm_streak + 1 : 0;
+    if (history.calm_streak == 0) history.busy_ms = snapshot.node.monotonic_ms;
     if (!overrun) history.said_no_cpu_victim = false;
 
     if (history.cpu_streak > settings.max_cpu_overruns) {
         history.cpu_streak = 0;
-        plan.reclaim_cpu = used - settings.preemption.cpu;
+        history.reclaim_cpu = used - settings.preemption.cpu;
         reclaim(snapshot, settings, history, plan);
-    } else if (history.calm_streak >= calm_samples_before_release && !history.holds.empty()) {
+    } else if (history.calm_streak >= calm_samples_before_release && !history.holds.empty() &&
+               snapshot.node.monotonic_ms - history.busy_ms >= calm_ms_before_release) {
         release_a_step(snapshot, settings, history, plan);
     }
 }

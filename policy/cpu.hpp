@@ -11,6 +11,12 @@ inline constexpr double throttle_floor_cores = 0.05;
 
 [[nodiscard]] bool is_cpu_overrun(const Node& node, const Settings& settings, const Load& load);
 
+/// Takes a sample into the held containers' average use. Comes before measuring the load.
+void follow_holds(const Snapshot& snapshot, History& history);
+
+/// For a `throttle`, a `freeze` or a `release`. One that failed leaves the container as it was.
+void note_hold_outcome(const Action& action, bool succeeded, History& history);
+
 /// Advances the streak, so call it for samples only.
 void plan_cpu(const Snapshot& snapshot, const Settings& settings, History& history, Plan& plan);
 

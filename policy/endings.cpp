@@ -1,6 +1,7 @@
 #include "policy/endings.hpp"
 
 #include "policy/load.hpp"
+#include "policy/pools.hpp"
 #include "policy/shares.hpp"
 #include "policy/victims.hpp"
 
@@ -15,35 +16,52 @@ constexpr std::int64_t restart_window_ms = 600'000;
 constexpr std::int64_t exit_begins_ms = 20;
 constexpr std::int64_t exit_takes_ms = 1'000;
 
-/// Halfway from the present use, or the threshold if that is higher, to the capacity.
-Levels hard_lines(const Load& load) {
-    Levels lines{};
-    for (const auto gauge : both_gauges) {
+/// Halfway from the present use, or the threshold if that is higher, to the capacity. Lines that it has stay.
+void draw_hard_lines(const Container& victim, const Snapshot& snapshot, const Load& load, Ending& ending) {
+    for_each_gauge(snapshot, victim.pool, [&](std::size_t gauge) {
         const Gauge& memory = load.memory[gauge];
+        if (memory.capacity_bytes == 0) return;
         const auto from_bytes = memory.used_bytes - std::min<std::int64_t>(0, memory.excess_bytes);
-        lines[gauge] = from_bytes + std::max((memory.capacity_bytes - from_bytes) / 2, memory.capacity_bytes / 200);
-    }
-    return lines;
+        ending.hard_line_bytes.try_emplace(
+            memory.name, from_bytes + std::max((memory.capacity_bytes - from_bytes) / 2, memory.capacity_bytes / 200));
+    });
+}
+
+/// `test` gets each of the ending's gauges, with its index and its hard line.
+bool any_gauge(const Ending& ending, const Load& load, const auto& test) {
+    return std::ranges::any_of(ending.hard_line_bytes, [&](const auto& line) {
+        const auto gauge = find_gauge(load, line.first);
+        return gauge && test(load.memory[*gauge], *gauge, line.second);
+    });
 }
 
 bool past_hard_line(const Ending& ending, const Load& load, std::int64_t excused_bytes = 0) {
-    return std::ranges::any_of(both_gauges, [&](std::size_t gauge) {
-        const Gauge& memory = load.memory[gauge];
-        return memory.excess_bytes > 0 && memory.used_bytes - excused_bytes > ending.hard_line_bytes[gauge];
+    return any_gauge(ending, load, [&](const Gauge& memory, std::size_t, std::int64_t line_bytes) {
+        return memory.excess_bytes > 0 && memory.used_bytes - excused_bytes > line_bytes;
+    });
+}
+
+/// Whether a counter that may trail the victim's own is still over the threshold.
+bool leaves_shortage(const Ending& ending, const Load& load) {
+    return any_gauge(ending, load, [](const Gauge& memory, std::size_t gauge, std::int64_t) {
+        return gauge != node_gauge && memory.excess_bytes > 0;
     });
 }
 
 bool is_stuck(const Container& victim, const Ending& ending, std::int64_t now_ms, const Load& load) {
+    if (ending.kill_failed) return true;
     if (!ending.killed_ms || now_ms - *ending.killed_ms < exit_begins_ms) return false;
     // What it took between the last reading and the kill is no reason to end somebody else.
     const auto own_growth_bytes = std::max<std::int64_t>(0, used_bytes(victim) - ending.used_at_kill_bytes);
     return now_ms - *ending.killed_ms >= dying_bound_ms || past_hard_line(ending, load, own_growth_bytes);
 }
 
-/// What a victim has already released counts until the host shows it, but never past the hard line.
-std::int64_t unseen_on_host_bytes(const Ending& ending, std::int64_t held_bytes, const Load& load) {
-    const bool has_time = load.memory[host_gauge].used_bytes <= ending.hard_line_bytes[host_gauge];
-    return has_time ? ending.gain_bytes - held_bytes : 0;
+/// What a victim has already released counts until the gauge shows it, but never past the hard line.
+std::int64_t unseen_bytes(const Ending& ending, std::int64_t held_bytes, std::size_t gauge, const Load& load) {
+    const Gauge& memory = load.memory[gauge];
+    const auto line = ending.hard_line_bytes.find(memory.name);
+    const bool has_time = line != ending.hard_line_bytes.end() && memory.used_bytes <= line->second;
+    return has_time && gauge != node_gauge ? ending.gain_bytes - held_bytes : 0;
 }
 
 /// A starved victim cannot exit, whoever chose its weight.
@@ -65,7 +83,7 @@ Action& begin_ending(const Container& victim, Reason reason, const Snapshot& sna
     ending.reason = reason;
     ending.deadline_ms = now_ms + settings.grace_ms;
     ending.gain_bytes = memory_gain_bytes(victim);
-    ending.hard_line_bytes = hard_lines(plan.load);
+    draw_hard_lines(victim, snapshot, plan.load, ending);
     history.ended_ms[workload_of(*victim.profile)] = now_ms;
     history.holds.erase(victim.instance);
     history.warned_ms.erase(victim.instance);
@@ -87,15 +105,27 @@ void kill_victim(const Container& victim, const Snapshot& snapshot, History& his
             now_ms >= ending.deadline_ms ? "its grace period is over" : "half of the remaining headroom is gone";
         ending.killed_ms = now_ms;
         ending.used_at_kill_bytes = used_bytes(victim);
-        ending.hard_line_bytes = hard_lines(plan.load);
+        ending.hard_line_bytes.clear();
+        draw_hard_lines(victim, snapshot, plan.load, ending);
     }
     // A kill can fail, so it is repeated at growing intervals.
     ending.deadline_ms = now_ms + std::max(dying_bound_ms, now_ms - *ending.killed_ms);
 }
 
+void note_signal_outcome(const Action& action, bool succeeded, History& history) {
+    // Even a signal that failed may have reached some of its processes.
+    history.signals_sent[action.instance] = action.verb;
+    history.holds_in_force.erase(action.instance);
+    const auto found = history.endings.find(action.instance);
+    if (found == history.endings.end()) return;
+    if (action.verb == Verb::kill) found->second.kill_failed = !succeeded;
+    if (action.verb == Verb::terminate && !succeeded) found->second.deadline_ms = history.now_ms;
+}
+
 void follow_endings(const Snapshot& snapshot, const Settings& settings, History& history) {
     const auto now_ms = snapshot.node.monotonic_ms;
     std::erase_if(history.ended_ms, [&](const auto& entry) { return now_ms - entry.second > restart_window_ms; });
+    keep_present(history.signals_sent, snapshot);
     if (history.endings.empty()) return;
 
     std::vector<std::pair<const Container*, Ending*>> present;
@@ -104,52 +134,57 @@ void follow_endings(const Snapshot& snapshot, const Settings& settings, History&
         const auto found = history.endings.find(container.instance);
         if (found == history.endings.end()) continue;
         found->second.gone_ms.reset();
-        found->second.on_paper = !is_dying(container.state);
+        found->second.simulated = !history.is_dying(container);
         present.emplace_back(&container, &found->second);
     }
+
     const Load load = measure_load(snapshot, settings, history);
-    const bool host_has_room = load.memory[host_gauge].excess_bytes <= 0;
     for (const auto& [victim, ending] : present) {
-        ending->gain_bytes = std::max(host_has_room ? 0 : ending->gain_bytes, memory_gain_bytes(*victim));
+        draw_hard_lines(*victim, snapshot, load, *ending);
+        ending->gain_bytes =
+            std::max(leaves_shortage(*ending, load) ? ending->gain_bytes : 0, memory_gain_bytes(*victim));
         ending->stuck = is_stuck(*victim, *ending, now_ms, load);
     }
     std::erase_if(history.endings, [&](const auto& entry) {
         const Ending& ending = entry.second;
-        return ending.gone_ms && (ending.on_paper || host_has_room || now_ms - *ending.gone_ms >= dying_bound_ms);
+        return ending.gone_ms &&
+               (ending.simulated || !leaves_shortage(ending, load) || now_ms - *ending.gone_ms >= dying_bound_ms);
     });
 }
 
 bool is_due(const Ending& ending, const Snapshot& snapshot, const Load& load) {
-    return !ending.on_paper &&
+    return !ending.simulated && !ending.gone_ms &&
            (snapshot.node.monotonic_ms >= ending.deadline_ms || (!ending.killed_ms && past_hard_line(ending, load)));
 }
 
 bool is_credited(const Container& container, const History& history) {
     const auto found = history.endings.find(container.instance);
-    // A log that starts in the middle of an ending shows only the state.
-    if (found == history.endings.end()) return is_dying(container.state);
-    return !found->second.on_paper && !found->second.stuck;
+    // A replay also sees victims that it did not choose itself.
+    if (found == history.endings.end()) return history.is_dying(container);
+    return !found->second.simulated && !found->second.stuck;
 }
 
-Levels dying_credit_bytes(const Container& victim, const History& history, const Load& load) {
-    Levels credit{};
-    if (!is_credited(victim, history)) return credit;
-    // Its shared memory may stay on the host, but leaves the containers' sum with it.
-    credit[node_gauge] = used_bytes(victim);
-    credit[host_gauge] = memory_gain_bytes(victim);
-    if (const auto found = history.endings.find(victim.instance); found != history.endings.end())
-        credit[host_gauge] += unseen_on_host_bytes(found->second, credit[host_gauge], load);
-    return credit;
+std::int64_t credit_bytes(const Container& victim, std::size_t gauge, const History& history, const Load& load) {
+    // Its shared memory may stay where it is charged, but leaves the containers' sum with it.
+    if (gauge == node_gauge) return used_bytes(victim);
+    const auto found = history.endings.find(victim.instance);
+    return memory_gain_bytes(victim, gauge) +
+           (found == history.endings.end() ? 0 : unseen_bytes(found->second, memory_gain_bytes(victim), gauge, load));
 }
 
-Levels dying_credit_bytes(const Snapshot& snapshot, const History& history, const Load& load) {
-    Levels credit{};
+std::vector<std::int64_t> dying_credit_bytes(const Snapshot& snapshot, const History& history, const Load& load) {
+    std::vector<std::int64_t> credit(load.memory.size());
+    if (history.endings.empty() && history.signals_sent.empty()) return credit;
     for (const Container& container : snapshot.containers) {
-        const Levels own = dying_credit_bytes(container, history, load);
-        for (const auto gauge : both_gauges) credit[gauge] += own[gauge];
+        if (!is_credited(container, history)) continue;
+        for_each_gauge(snapshot, container.pool,
+                       [&](std::size_t gauge) { credit[gauge] += credit_bytes(container, gauge, history, load); });
     }
     for (const auto& [instance, ending] : history.endings) {
-        if (ending.gone_ms) credit[host_gauge] += unseen_on_host_bytes(ending, 0, load);
+        if (!ending.gone_ms) continue;
+        for (const auto& [name, line_bytes] : ending.hard_line_bytes) {
+            if (const auto gauge = find_gauge(load, name)) credit[*gauge] += unseen_bytes(ending, 0, *gauge, load);
+        }
     }
     return credit;
 }

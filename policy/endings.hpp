@@ -6,7 +6,7 @@
 
 namespace cgwarden::policy {
 
-/// How long a killed container may take to free its memory, and the host to show it, before others are considered.
+/// How long a killed container may take to free its memory, and the gauges to show it, before others are considered.
 inline constexpr std::int64_t dying_bound_ms = 10'000;
 
 /// From SIGTERM until a victim that ignores it has gone.
@@ -22,14 +22,21 @@ void kill_victim(const Container& victim, const Snapshot& snapshot, History& his
 /// Notes which victims have gone or are stuck, and forgets what no longer matters. Comes before measuring the load.
 void follow_endings(const Snapshot& snapshot, const Settings& settings, History& history);
 
+/// A SIGTERM that failed leaves nothing to wait for, and a kill that failed frees nothing.
+void note_signal_outcome(const Action& action, bool succeeded, History& history);
+
 /// Whether its grace is over, by the clock or because half of the headroom is gone; or its kill is to be repeated.
 [[nodiscard]] bool is_due(const Ending& ending, const Snapshot& snapshot, const Load& load);
 
 /// Whether the container is on its way out and can still be expected to go.
 [[nodiscard]] bool is_credited(const Container& container, const History& history);
 
-/// The memory that a dying victim, or all of them, will give back on each gauge.
-[[nodiscard]] Levels dying_credit_bytes(const Container& victim, const History& history, const Load& load);
-[[nodiscard]] Levels dying_credit_bytes(const Snapshot& snapshot, const History& history, const Load& load);
+/// The memory that a container gives back on a gauge that holds it, if it is dying or about to be ended.
+[[nodiscard]] std::int64_t credit_bytes(const Container& victim, std::size_t gauge, const History& history,
+                                        const Load& load);
+
+/// What all who are dying give back, on each gauge.
+[[nodiscard]] std::vector<std::int64_t> dying_credit_bytes(const Snapshot& snapshot, const History& history,
+                                                           const Load& load);
 
 }  // namespace cgwarden::policy

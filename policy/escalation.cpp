@@ -4,6 +4,7 @@
 #include "policy/cpu.hpp"
 #include "policy/endings.hpp"
 #include "policy/load.hpp"
+#include "policy/pools.hpp"
 #include "policy/queues/fairness.hpp"
 
 #include <algorithm>
@@ -21,18 +22,18 @@ public:
           load_(load),
           memory_bytes_(dying_credit_bytes(snapshot, history, load)),
           room_bytes_(room_beyond_demands_bytes(snapshot, settings, history)) {
-        for (const auto gauge : both_gauges)
+        for (std::size_t gauge = 0; gauge < load.memory.size(); ++gauge)
             memory_bytes_[gauge] += load.memory[gauge].returnable_bytes - shortage_bytes(load.memory[gauge]);
     }
 
     /// Takes the victim's part out of the margin, if it fits.
     bool spare(const Container& victim, Reason reason) {
-        const Levels credit = dying_credit_bytes(victim, history_, load_);
-        const auto is_short = [&](std::size_t gauge) { return credit[gauge] > memory_bytes_[gauge]; };
-        if (std::ranges::any_of(both_gauges, is_short) || (room_bytes_ && allocated_bytes(victim) > *room_bytes_) ||
-            still_holds(reason))
-            return false;
-        for (const auto gauge : both_gauges) memory_bytes_[gauge] -= credit[gauge];
+        const auto credit = [&](std::size_t gauge) { return credit_bytes(victim, gauge, history_, load_); };
+        bool is_needed = room_bytes_ && allocated_bytes(victim) > *room_bytes_;
+        for_each_gauge(snapshot_, victim.pool,
+                       [&](std::size_t gauge) { is_needed = is_needed || credit(gauge) > memory_bytes_[gauge]; });
+        if (is_needed || still_holds(reason)) return false;
+        for_each_gauge(snapshot_, victim.pool, [&](std::size_t gauge) { memory_bytes_[gauge] -= credit(gauge); });
         if (room_bytes_) *room_bytes_ -= allocated_bytes(victim);
         return true;
     }
@@ -49,13 +50,16 @@ private:
     const Settings& settings_;
     const History& history_;
     const Load& load_;
-    Levels memory_bytes_;
+    std::vector<std::int64_t> memory_bytes_;
     Count room_bytes_;
     std::optional<bool> queues_wait_;
 };
 
 void release(const Container& victim, const char* why, History& history, Plan& plan) {
     const Reason reason = history.endings.extract(victim.instance).mapped().reason;
+    history.signals_sent.erase(victim.instance);
+    // Others may have to go in its place.
+    plan.alert.look_in_ms = 0;
     plan.actions.emplace_back(action_on(victim, Verb::release, reason)).why = why;
 }
 

@@ -1,5 +1,7 @@
 #include "policy/growth.hpp"
 
+#include "policy/pools.hpp"
+
 #include <algorithm>
 
 namespace cgwarden::policy {
@@ -20,9 +22,13 @@ struct Growth {
     std::int64_t lasting_bytes;
 };
 
+Trend trend_of(Instance instance, const Trends& trends) {
+    const auto found = std::ranges::lower_bound(trends.by_instance, instance, {}, &Trend::instance);
+    return found != trends.by_instance.end() && found->instance == instance ? *found : Trend{instance};
+}
+
 Growth growth_of(const Container& container, const Trends& trends, std::int64_t now_ms) {
-    const auto found = trends.by_instance.find(container.instance);
-    const Trend trend = found == trends.by_instance.end() ? Trend{} : found->second;
+    const Trend trend = trend_of(container.instance, trends);
     const auto base_bytes = now_ms - *trends.marked_ms < shortest_window_ms ? trend.earlier_bytes : trend.last_bytes;
     const auto recent_bytes = held_bytes(container.usage) - base_bytes;
     return {recent_bytes,
@@ -39,31 +45,33 @@ void mark_memory(const Snapshot& snapshot, Trends& trends) {
     const double pull = is_first ? 1 : std::min(1.0, static_cast<double>(now_ms - *trends.marked_ms) / average_lag_ms);
     trends.marked_ms = now_ms;
 
-    // The entries move to a new table, so that those of containers that have gone are left behind.
-    std::unordered_map<Instance, Trend> known = std::exchange(trends.by_instance, {});
-    trends.by_instance.reserve(snapshot.containers.size());
+    std::vector<Trend> marked;
+    marked.reserve(snapshot.containers.size());
     for (const Container& container : snapshot.containers) {
-        auto entry = known.extract(container.instance);
-        Trend& trend = entry ? trends.by_instance.insert(std::move(entry)).position->second
-                             : trends.by_instance[container.instance];
+        Trend& trend = marked.emplace_back(trend_of(container.instance, trends));
         const auto bytes = held_bytes(container.usage);
         trend.earlier_bytes = is_first ? bytes : trend.last_bytes;
         trend.last_bytes = bytes;
         const double gap_bytes = static_cast<double>(bytes) - trend.average_bytes;
         trend.average_bytes += gap_bytes > 0 ? gap_bytes * pull : gap_bytes;
     }
+    if (!std::ranges::is_sorted(marked, {}, &Trend::instance)) std::ranges::sort(marked, {}, &Trend::instance);
+    trends.by_instance = std::move(marked);
 }
 
-std::int64_t recent_growth_bytes(const Snapshot& snapshot, const Trends& trends) {
+std::int64_t recent_growth_bytes(const Snapshot& snapshot, const History& history, std::size_t gauge) {
+    const Trends& trends = history.trends;
     std::int64_t bytes = 0;
     if (!trends.marked_ms) return bytes;
     for (const Container& container : snapshot.containers) {
-        if (!is_dying(container.state)) bytes += growth_of(container, trends, snapshot.node.monotonic_ms).recent_bytes;
+        if (counts_on(gauge, container, snapshot) && !history.is_dying(container))
+            bytes += growth_of(container, trends, snapshot.node.monotonic_ms).recent_bytes;
     }
     return std::max<std::int64_t>(0, bytes);
 }
 
-std::vector<Blame> assign_blame(const Snapshot& snapshot, const Trends& trends) {
+std::vector<Blame> assign_blame(const Snapshot& snapshot, const History& history, std::size_t gauge) {
+    const Trends& trends = history.trends;
     std::vector<Blame> blames(snapshot.containers.size());
     if (!trends.marked_ms) return blames;
     std::vector<Growth> growths;
@@ -71,7 +79,9 @@ std::vector<Blame> assign_blame(const Snapshot& snapshot, const Trends& trends) 
     Growth least{least_recent_bytes, least_lasting_bytes};
     for (const Container& container : snapshot.containers) {
         const Growth& growth = growths.emplace_back(growth_of(container, trends, snapshot.node.monotonic_ms));
-        if (growth.recent_bytes < least_recent_bytes || is_dying(container.state)) continue;
+        if (growth.recent_bytes < least_recent_bytes || history.is_dying(container) ||
+            !counts_on(gauge, container, snapshot))
+            continue;
         least = {std::max(least.recent_bytes, growth.recent_bytes / minor_ratio),
                  std::max(least.lasting_bytes, growth.lasting_bytes / minor_ratio)};
     }

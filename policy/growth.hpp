@@ -14,10 +14,10 @@ struct Blame {
     std::int64_t grown_bytes = 0;
 };
 
-/// What the containers have just added, which is the best guess at what they add next.
-[[nodiscard]] std::int64_t recent_growth_bytes(const Snapshot& snapshot, const Trends& trends);
+/// What the containers on the gauge have just added, which is the best guess at what they add next.
+[[nodiscard]] std::int64_t recent_growth_bytes(const Snapshot& snapshot, const History& history, std::size_t gauge);
 
-/// One for each of the snapshot's containers.
-[[nodiscard]] std::vector<Blame> assign_blame(const Snapshot& snapshot, const Trends& trends);
+/// One for each of the snapshot's containers. Growth is weighed against that of others on the same gauge.
+[[nodiscard]] std::vector<Blame> assign_blame(const Snapshot& snapshot, const History& history, std::size_t gauge);
 
 }  // namespace cgwarden::policy

@@ -1,9 +1,9 @@
-// What the policy carries from one snapshot to the next.
+// What the engine carries from one snapshot to the next.
 #pragma once
 
 #include "policy/plan.hpp"
 
-#include <unordered_map>
+#include <set>
 
 namespace cgwarden::policy {
 
@@ -11,31 +11,54 @@ namespace cgwarden::policy {
 struct Ending {
     Reason reason = Reason::memory;
     std::int64_t deadline_ms = 0;
-    /// Where patience ends: first with its grace, and after the kill with its dying.
-    Levels hard_line_bytes{};
-    std::int64_t gain_bytes = 0;  ///< The most that it has held since the host last had room.
+    /// For each gauge that holds it, the use at which its grace ends or, after the kill, its credit.
+    std::map<std::string, std::int64_t> hard_line_bytes;
+    std::int64_t gain_bytes = 0;  ///< The most that it has held since those gauges last had room.
     Count killed_ms;
     std::int64_t used_at_kill_bytes = 0;
     /// It was killed, yet cannot be counted on to free its memory in time.
     bool stuck = false;
+    bool kill_failed = false;
     Count gone_ms;
     /// Nobody carried the decision out (observe mode, replay), so it is treated as gone.
-    bool on_paper = false;
+    bool simulated = false;
 };
 
-/// A container whose CPU is held back. Zero cores means frozen.
+/// How a container is held back.
 struct Hold {
-    double cores = 0;
+    bool frozen = false;
+    double cpu_limit_cores = 0;
+    /// Its use under this hold, over about a second, since a shorter time shows only a part of a quota period.
+    double average_cores = 0;
 };
+
+/// Room that has been granted, and that no container has taken over yet.
+struct Lease {
+    Demand demand;
+    std::int64_t until_ms = 0;
+    /// Only a container that came after the grant can be the one that it was for.
+    Instance last_instance_before = 0;
+};
+
+/// Claims on memory that the containers' use does not show.
+struct Bookings {
+    std::vector<Demand> demands;  ///< The leases, and those who wait.
+    /// Containers that have taken a lease over, and until when they may still be growing into it.
+    std::map<Instance, std::int64_t> warming_until_ms = {};
+};
+
+/// The strongest of the measures that are in force on a container.
+enum class State { running, throttled, frozen, terminating, killed };
 
 struct WeightOffer {
     std::int64_t target = 0;
     std::int64_t weight_then = 0;
-    bool operator==(const WeightOffer&) const = default;
+    Count retry_ms = {};
 };
 
 /// How one container's memory has moved.
 struct Trend {
+    Instance instance = 0;
     std::int64_t earlier_bytes = 0;  ///< At the mark before the last.
     std::int64_t last_bytes = 0;
     double average_bytes = 0;
@@ -43,7 +66,7 @@ struct Trend {
 
 struct Trends {
     Count marked_ms;
-    std::unordered_map<Instance, Trend> by_instance;
+    std::vector<Trend> by_instance;  ///< Sorted.
 };
 
 /// How far one cgroup's weighted children are lifted, to hold their own against the others.
@@ -57,12 +80,27 @@ struct Lift {
 };
 
 struct History {
+    std::int64_t now_ms = 0;
     std::int64_t cpu_streak = 0;
+    double reclaim_cpu = 0;  ///< In the step that ends a streak.
     std::int64_t calm_streak = 0;
-    bool said_no_memory_victim = false;
+    std::int64_t busy_ms = 0;  ///< The last sample that was not calm.
+    Count sampled_ms;
+    std::set<std::string> said_no_memory_victim;  ///< By gauge.
     bool said_no_cpu_victim = false;
+
+    // What has been decided, and how much of it has been carried out.
     std::map<Instance, Ending> endings;
+    std::map<Instance, Verb> signals_sent;
     std::map<Instance, Hold> holds;
+    std::map<Instance, Hold> holds_in_force;
+    /// Containers that the kernel would not hold back, and when to try again.
+    std::map<Instance, std::int64_t> hold_retry_ms;
+
+    std::vector<Lease> leases;
+    Bookings bookings;
+    std::set<std::int64_t> answered_tickets;
+
     std::map<Instance, std::int64_t> warned_ms;
     std::map<Instance, WeightOffer> weight_offers;
     /// By the parent's path.
@@ -73,10 +111,27 @@ struct History {
     /// By `workload_of`, to know a victim that its restart policy has brought back.
     std::map<std::string, std::int64_t> ended_ms;
 
-    [[nodiscard]] bool ended_on_paper(Instance instance) const {
+    [[nodiscard]] bool ended_in_simulation(Instance instance) const {
         const auto ending = endings.find(instance);
-        return ending != endings.end() && ending->second.on_paper;
+        return ending != endings.end() && ending->second.simulated;
+    }
+    [[nodiscard]] bool is_dying(const Container& container) const { return signals_sent.contains(container.instance); }
+    [[nodiscard]] State state_of(Instance instance) const {
+        if (const auto signal = signals_sent.find(instance); signal != signals_sent.end())
+            return signal->second == Verb::kill ? State::killed : State::terminating;
+        const auto hold = holds_in_force.find(instance);
+        if (hold == holds_in_force.end()) return State::running;
+        return hold->second.frozen ? State::frozen : State::throttled;
     }
 };
+
+/// Drops the entries of containers that have gone.
+template <class Value>
+void keep_present(std::map<Instance, Value>& entries, const Snapshot& snapshot) {
+    if (entries.empty()) return;
+    std::map<Instance, Value> kept;
+    for (const Container& container : snapshot.containers) kept.insert(entries.extract(container.instance));
+    entries = std::move(kept);
+}
 
 }  // namespace cgwarden::policy

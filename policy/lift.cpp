@@ -25,19 +25,19 @@ double use_per_weight(const Container& container) {
 
 bool is_active(const Container& container) { return container.usage.cpu_percent >= least_active_percent; }
 
-double lift_needed(std::span<Container* const> siblings, const Lift& lift) {
+double lift_needed(std::span<const Sibling> siblings, const Lift& lift) {
     // Those who want more CPU than they get all have the same use for each unit of weight. One that is far below
     // it does not use its weight, which then does nothing for the group.
     double highest = 0;
-    for (const Container* sibling : siblings) highest = std::max(highest, use_per_weight(*sibling));
+    for (const Sibling& sibling : siblings) highest = std::max(highest, use_per_weight(*sibling.container));
     double busy = 0;
     double total_cores = 0;
     double largest_cores = 0;
-    for (const Container* sibling : siblings) {
-        if (use_per_weight(*sibling) < highest / 2) continue;
+    for (const Sibling& sibling : siblings) {
+        if (use_per_weight(*sibling.container) < highest / 2) continue;
         ++busy;
-        total_cores += *sibling->share.cores_entitled;
-        largest_cores = std::max(largest_cores, *sibling->share.cores_entitled);
+        total_cores += sibling.cores_entitled;
+        largest_cores = std::max(largest_cores, sibling.cores_entitled);
     }
     const double needed = std::min(default_weight * busy / total_cores, highest_weight / largest_cores);
     return highest > 0 ? needed : std::max(needed, lift.per_core);

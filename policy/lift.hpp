@@ -7,12 +7,18 @@
 
 namespace cgwarden::policy {
 
+/// A container whose weight follows from its request.
+struct Sibling {
+    const Container* container;
+    double cores_entitled;
+};
+
 /// Whether it used any CPU to speak of in the last interval.
 [[nodiscard]] bool is_active(const Container& container);
 
 /// The weight for each entitled core at which the busy ones among `siblings` average the default weight. With nobody
 /// active, enough for all of them together, and no less than now.
-[[nodiscard]] double lift_needed(std::span<Container* const> siblings, const Lift& lift);
+[[nodiscard]] double lift_needed(std::span<const Sibling> siblings, const Lift& lift);
 
 /// Whether it has changed lately, and so may well change again.
 [[nodiscard]] bool is_restless(const Lift& lift, std::int64_t now_ms);

@@ -1,5 +1,8 @@
 #include "policy/load.hpp"
 
+#include "policy/pools.hpp"
+#include "policy/shares.hpp"
+
 #include <algorithm>
 
 namespace cgwarden::policy {
@@ -8,8 +11,50 @@ namespace {
 /// Past any real size, yet far from overflow.
 constexpr std::int64_t endless_bytes = std::int64_t{1} << 61;
 
-Gauge make_gauge(std::int64_t capacity_bytes, std::int64_t used, std::int64_t promised_bytes, double threshold) {
-    return {capacity_bytes, used, used - portion_bytes(capacity_bytes, threshold), promised_bytes - capacity_bytes};
+/// The containers on one gauge, added up.
+struct Members {
+    std::int64_t count = 0;
+    std::int64_t used_bytes = 0;
+    std::int64_t limits_bytes = 0;
+    /// Those that are taken to have gone: what they use, and what their going frees.
+    std::int64_t gone_bytes = 0;
+    std::int64_t freed_bytes = 0;
+};
+
+Gauge make_gauge(std::string name, std::int64_t capacity_bytes, std::int64_t used, std::int64_t outside_bytes,
+                 const Members& members, double threshold) {
+    return {.name = std::move(name),
+            .capacity_bytes = capacity_bytes,
+            .used_bytes = used,
+            .excess_bytes = used - portion_bytes(capacity_bytes, threshold),
+            .surplus_bytes = members.limits_bytes + outside_bytes - capacity_bytes,
+            .simulated_bytes = members.freed_bytes,
+            .outside_bytes = outside_bytes,
+            .containers = members.count};
+}
+
+Gauge measure_host(const Node& node, const Members& members, double threshold) {
+    if (!node.host_memory_bytes || !node.host_memory_available_bytes)
+        return {.name = "host", .excess_bytes = -endless_bytes};
+    const auto used = *node.host_memory_bytes - *node.host_memory_available_bytes - members.freed_bytes;
+    Gauge gauge = make_gauge("host", *node.host_memory_bytes, used,
+                             std::max<std::int64_t>(0, used - members.used_bytes), members, threshold);
+    // It is an estimate, so half of the headroom stays in hand.
+    gauge.returnable_bytes = std::min(node.host_memory_returnable_bytes.value_or(0),
+                                      portion_bytes(*node.host_memory_bytes, (1 - threshold) / 2));
+    return gauge;
+}
+
+Gauge measure_pool(const Pool& pool, const Members& members, double threshold) {
+    // A parent's own figure can lag its children's by seconds. Its usage counter never does.
+    const auto sum_bytes = members.used_bytes + members.gone_bytes;
+    const bool is_sum = pool.memory_unreclaimable_bytes < sum_bytes - drift_bytes;
+    const auto held = is_sum ? sum_bytes : *pool.memory_unreclaimable_bytes;
+    const auto used = std::min(held, pool.memory_usage_bytes.value_or(held)) - members.freed_bytes;
+    Gauge gauge = make_gauge(pool.cgroup, pool.memory_capacity_bytes, used,
+                             std::max<std::int64_t>(0, used - members.used_bytes - drift_bytes), members, threshold);
+    gauge.is_sum = is_sum;
+    return gauge;
 }
 
 }  // namespace
@@ -29,51 +74,61 @@ std::int64_t memory_gain_bytes(const Container& container, std::size_t gauge) {
 }
 
 double cores_used(const Container& container, const History& history) {
-    const double measured = container.usage.cpu_percent.value_or(0) / 100;
     const auto hold = history.holds.find(container.instance);
-    return hold == history.holds.end() ? measured : std::min(measured, hold->second.cores);
+    return hold == history.holds.end() ? container.usage.cpu_percent.value_or(0) / 100
+                                       : std::min(hold->second.average_cores, hold->second.cpu_limit_cores);
 }
 
 Load measure_load(const Snapshot& snapshot, const Settings& settings, const History& history) {
     return measure_load(snapshot, settings, history,
-                        [&](const Container& container) { return history.ended_on_paper(container.instance); });
+                        [&](const Container& container) { return history.ended_in_simulation(container.instance); });
 }
 
 Load measure_load(const Snapshot& snapshot, const Settings& settings, const History& history,
                   const std::function<bool(const Container&)>& is_gone) {
     const Node& node = snapshot.node;
     Load load;
-    std::int64_t used = 0;
-    std::int64_t limits_bytes = 0;
+    std::vector<Members> members(first_pool_gauge + snapshot.pools.size());
     double vcores = 0;
     for (const Container& container : snapshot.containers) {
         if (is_gone(container)) {
-            load.on_paper_bytes += memory_gain_bytes(container);
+            for_each_gauge(snapshot, container.pool, [&](std::size_t gauge) {
+                members[gauge].gone_bytes += used_bytes(container);
+                members[gauge].freed_bytes += memory_gain_bytes(container, gauge);
+            });
             continue;
         }
+        const auto limit_bytes = container.profile->memory_limit_bytes.value_or(endless_bytes);
+        for_each_gauge(snapshot, container.pool, [&](std::size_t gauge) {
+            ++members[gauge].count;
+            members[gauge].used_bytes += used_bytes(container);
+            members[gauge].limits_bytes = std::min(endless_bytes, members[gauge].limits_bytes + limit_bytes);
+        });
         const double cores = cores_used(container, history);
-        ++load.containers;
-        used += used_bytes(container);
-        limits_bytes =
-            std::min(endless_bytes, limits_bytes + container.profile->memory_limit_bytes.value_or(endless_bytes));
         load.cores_used += cores;
-        vcores += container.share.vcores.value_or(cores * node.vcores / node.cores);
+        vcores += vcores_of(*container.profile, settings.shares).value_or(cores * node.vcores / node.cores);
     }
     load.cores_surplus = (vcores - node.vcores) * node.cores / node.vcores;
 
     const double threshold = settings.preemption.memory;
-    load.memory[node_gauge] = make_gauge(node.memory_capacity_bytes, used, limits_bytes, threshold);
-    load.memory[host_gauge].excess_bytes = -endless_bytes;
-    if (node.host_memory_bytes && node.host_memory_available_bytes) {
-        const auto host_used = *node.host_memory_bytes - *node.host_memory_available_bytes - load.on_paper_bytes;
-        const auto outside_bytes = std::max<std::int64_t>(0, host_used - used);
-        load.memory[host_gauge] =
-            make_gauge(*node.host_memory_bytes, host_used, limits_bytes + outside_bytes, threshold);
-        // It is an estimate, so half of the headroom stays in hand.
-        load.memory[host_gauge].returnable_bytes = std::min(
-            node.host_memory_returnable_bytes.value_or(0), portion_bytes(*node.host_memory_bytes, (1 - threshold) / 2));
-    }
+    const Members& all = members[node_gauge];
+    load.memory.reserve(members.size());
+    load.memory.emplace_back(make_gauge("node", node.memory_capacity_bytes, all.used_bytes, 0, all, threshold)).is_sum =
+        true;
+    load.memory.push_back(measure_host(node, members[host_gauge], threshold));
+    for (const Pool& pool : snapshot.pools)
+        load.memory.push_back(measure_pool(pool, members[load.memory.size()], threshold));
     return load;
+}
+
+std::optional<std::size_t> find_gauge(const Load& load, std::string_view name) {
+    for (const auto gauge : {node_gauge, host_gauge}) {
+        if (load.memory[gauge].name == name) return gauge;
+    }
+    const auto found = std::ranges::lower_bound(load.memory.begin() + first_pool_gauge, load.memory.end(), name,
+                                                std::less<>{}, &Gauge::name);
+    if (found == load.memory.end() || found->name != name) return {};
+    return static_cast<std::size_t>(found - load.memory.begin());
 }
 
 bool host_is_over_threshold(const Node& node, const Settings& settings) {
@@ -86,6 +141,10 @@ std::int64_t reclaim_memory_bytes(const Load& load) { return std::max<std::int64
 
 std::int64_t headroom_bytes(const Load& load) {
     return -std::max(load.memory[node_gauge].excess_bytes, load.memory[host_gauge].excess_bytes);
+}
+
+std::int64_t least_headroom_bytes(const Load& load) {
+    return -std::ranges::max_element(load.memory, {}, &Gauge::excess_bytes)->excess_bytes;
 }
 
 }  // namespace cgwarden::policy

@@ -1,4 +1,4 @@
-// How full the node is, and how far it is over-allocated.
+// How full the node and its pools are, and how far they are over-allocated.
 #pragma once
 
 #include "policy/history.hpp"
@@ -7,6 +7,9 @@
 #include <functional>
 
 namespace cgwarden::policy {
+
+/// The kernel's counters are each batched per CPU, and drift apart by about this much.
+inline constexpr std::int64_t drift_bytes = 4 * mebibyte;
 
 [[nodiscard]] std::int64_t portion_bytes(std::int64_t bytes, double fraction);
 
@@ -23,6 +26,8 @@ namespace cgwarden::policy {
 [[nodiscard]] Load measure_load(const Snapshot& snapshot, const Settings& settings, const History& history,
                                 const std::function<bool(const Container&)>& is_gone);
 
+[[nodiscard]] std::optional<std::size_t> find_gauge(const Load& load, std::string_view name);
+
 [[nodiscard]] bool host_is_over_threshold(const Node& node, const Settings& settings);
 
 /// What has to be freed: the use above the threshold, but no more than the limits overshoot. Negative for room.
@@ -30,10 +35,13 @@ namespace cgwarden::policy {
     return std::min(memory.excess_bytes, memory.surplus_bytes);
 }
 
-/// All use above the threshold, on the gauge where that is more.
+/// All use above the threshold, on the node or the host, whichever has more.
 [[nodiscard]] std::int64_t reclaim_memory_bytes(const Load& load);
 
-/// The room left under the threshold on the fuller gauge; negative above it.
+/// The room left under the threshold on the fuller of those two; negative above it.
 [[nodiscard]] std::int64_t headroom_bytes(const Load& load);
+
+/// The same for the fullest gauge of all.
+[[nodiscard]] std::int64_t least_headroom_bytes(const Load& load);
 
 }  // namespace cgwarden::policy

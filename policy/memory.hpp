@@ -6,12 +6,16 @@
 
 namespace cgwarden::policy {
 
-/// Whom `plan_memory` would end now, so that the caller can read them afresh first.
-[[nodiscard]] Candidates memory_victims(const Snapshot& snapshot, const History& history, const Load& load);
+struct Shortage {
+    std::size_t gauge = node_gauge;
+    std::int64_t need_bytes = 0;  ///< Beyond what the dying will free.
+    Candidates victims = {};
+};
 
-void plan_memory(const Snapshot& snapshot, const Settings& settings, History& history, Plan& plan);
+/// Inner pools first, since their victims help the pools around them too.
+[[nodiscard]] std::vector<Shortage> find_shortages(const Snapshot& snapshot, const History& history, const Load& load);
 
-/// The use on each gauge at which the decision could change; empty if no growth could change it.
-[[nodiscard]] std::optional<Levels> levels_to_watch(const Snapshot& snapshot, const History& history, const Load& load);
+void plan_memory(const std::vector<Shortage>& shortages, const Snapshot& snapshot, const Settings& settings,
+                 History& history, Plan& plan);
 
 }  // namespace cgwarden::policy

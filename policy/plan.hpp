@@ -1,9 +1,7 @@
-// What the policy answers.
+// What the engine answers.
 #pragma once
 
 #include "policy/snapshot.hpp"
-
-#include <array>
 
 namespace cgwarden::policy {
 
@@ -16,6 +14,7 @@ struct Action {
     Instance instance = 0;
     std::shared_ptr<const Profile> profile;  ///< Null for `no_victim`.
     std::string why;
+    std::string pool;  ///< The name of the gauge that is short.
     Count memory_needed_bytes;
     Count memory_gain_bytes;
     Count memory_unreclaimable_bytes;
@@ -26,37 +25,75 @@ struct Action {
     Count deadline_in_ms;
 };
 
-/// One of the two memory figures that the threshold applies to.
+[[nodiscard]] inline bool sends_signal(Verb verb) { return verb == Verb::terminate || verb == Verb::kill; }
+
+/// A memory figure that the threshold applies to.
 struct Gauge {
+    std::string name;  ///< "node", "host", or a pool's cgroup.
     std::int64_t capacity_bytes = 0;
     std::int64_t used_bytes = 0;
     std::int64_t excess_bytes = 0;      ///< Above the threshold; negative below it.
     std::int64_t surplus_bytes = 0;     ///< How far the limits overshoot the capacity.
     std::int64_t returnable_bytes = 0;  ///< Counted as used, though the kernel can give it back.
+    std::int64_t simulated_bytes = 0;   ///< Taken off the use for containers whose end is only simulated.
+    std::int64_t outside_bytes = 0;     ///< The part of the use that is no container's.
+    std::int64_t containers = 0;
+    /// The use is the sum of the containers' readings, and not a counter of the kernel's.
+    bool is_sum = false;
 };
 
-/// Indexes of the gauges: the containers against `[node] memory`, and the host as a whole.
+/// Indexes of the gauges: the containers against `[node] memory`, the host as a whole, and then the pools.
 inline constexpr std::size_t node_gauge = 0;
 inline constexpr std::size_t host_gauge = 1;
-inline constexpr std::array<std::size_t, 2> both_gauges{node_gauge, host_gauge};
-
-/// A level of use for each gauge.
-using Levels = std::array<std::int64_t, 2>;
+inline constexpr std::size_t first_pool_gauge = 2;
 
 struct Load {
-    std::array<Gauge, 2> memory;
-    std::int64_t on_paper_bytes = 0;  ///< Taken off the host's use for containers ended only on paper.
+    std::vector<Gauge> memory;
     double cores_used = 0;
     double cores_surplus = 0;
-    std::int64_t containers = 0;
+};
+
+/// How far one gauge may rise before the decision could change.
+struct Level {
+    std::string gauge;
+    std::int64_t room_bytes = 0;
+    std::int64_t beyond_bytes = 0;  ///< From the level to the capacity.
+    /// The gauge's quick counter as it stood, and how much of that was not counted as use.
+    Count counter_bytes = {};
+    std::int64_t cache_bytes = 0;
+};
+
+/// What to keep an eye on until the next step.
+struct Alert {
+    std::vector<Level> levels;
+    Count look_in_ms;  ///< Whatever the levels do.
+    /// Every container should be read soon, since a decision is coming that would have to wait for that.
+    bool wants_survey = false;
+};
+
+/// Readings that are too old for the decision at hand.
+struct Stale {
+    std::vector<Instance> containers;  ///< With the pools that hold them.
+    bool everybody = false;
+
+    [[nodiscard]] bool any() const { return everybody || !containers.empty(); }
+};
+
+/// The last word to a caller in `admit`.
+struct Ruling {
+    Demand demand;  ///< `granted` says which way it went.
+    std::string why_not;
 };
 
 struct Plan {
-    /// Without the containers that were ended only on paper.
+    /// Without the containers whose end is only simulated.
     Load load;
-    std::int64_t cpu_streak = 0;
-    double reclaim_cpu = 0;
+    /// If there are any, nothing has been decided: read them, and step again.
+    Stale stale;
     std::vector<Action> actions;
+    std::vector<Demand> demands;  ///< The leases and the callers, as they were judged.
+    std::vector<Ruling> rulings;
+    Alert alert;
 };
 
 [[nodiscard]] inline Action action_on(const Container& container, Verb verb, Reason reason) {

@@ -44,6 +44,7 @@ struct Settings {
     std::int64_t max_cpu_overruns = 4;
     CpuAction cpu_action = CpuAction::throttle;
     std::int64_t grace_ms = 5'000;
+    std::int64_t lease_ms = 30'000;
     QueueTree queues;
     QueuePreemptionSettings queue_preemption;
 };

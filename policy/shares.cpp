@@ -14,6 +14,7 @@ namespace {
 /// Active containers follow a change of lift at once. So many idle ones do too, and as many more at each sample once
 /// the lift has settled.
 constexpr int idle_followers_per_sample = 4;
+constexpr std::int64_t samples_before_weight_retry = 30;
 
 /// The children of one cgroup: weights only compare within it.
 struct Family {
@@ -22,7 +23,7 @@ struct Family {
     double largest_cores = 0;
     std::int64_t total_weight = 0;
     /// Those whose weight follows from their request.
-    std::vector<Container*> weighted;
+    std::vector<Sibling> weighted;
     bool has_rivals = false;  ///< Anything but containers.
     bool has_unweighted = false;
 
@@ -36,8 +37,25 @@ struct Family {
 
 class Families {
 public:
-    explicit Families(const Snapshot& snapshot) : snapshot_(snapshot) {}
+    Families(const Snapshot& snapshot, const ShareSettings& settings, const History& history) : snapshot_(snapshot) {
+        family_of_.reserve(snapshot.containers.size());
+        for (const Container& container : snapshot.containers) {
+            const Profile& profile = *container.profile;
+            Family& family = *family_of_.emplace_back(&at(weight_parent(profile)));
+            family.total_weight += profile.cpu_weight.value_or(0);
+            if (!has_weight_target(profile)) {
+                family.has_unweighted |= profile.certainty != Certainty::pending && !history.is_dying(container);
+            } else if (profile.service_class == Class::guaranteed) {
+                family.weighted.push_back({&container, cores_entitled(*profile.memory_request_bytes, settings)});
+                family.largest_cores = std::max(family.largest_cores, family.weighted.back().cores_entitled);
+            }
+        }
+    }
 
+    [[nodiscard]] const auto& all() const { return by_path_; }
+    [[nodiscard]] const Family& of(std::size_t slot) const { return *family_of_[slot]; }
+
+private:
     Family& at(std::string_view path) {
         const auto [entry, is_new] = by_path_.try_emplace(path);
         Family& family = entry->second;
@@ -53,19 +71,16 @@ public:
         return family;
     }
 
-    [[nodiscard]] const auto& all() const { return by_path_; }
-
-private:
     const Snapshot& snapshot_;
+    std::vector<Family*> family_of_;
     std::unordered_map<std::string_view, Family> by_path_;
 };
 
 Share share_by_itself(const Container& container, const Node& node, const ShareSettings& settings) {
     const Profile& profile = *container.profile;
     Share share;
-    share.has_cpu_rivals = container.share.has_cpu_rivals;
     if (profile.memory_request_bytes) share.cores_entitled = cores_entitled(*profile.memory_request_bytes, settings);
-    share.vcores = profile.declared_vcores ? profile.declared_vcores : share.cores_entitled;
+    share.vcores = vcores_of(profile, settings);
     if (const auto percent = container.usage.cpu_percent) {
         share.cpu_percent_of_node = *percent / node.cores;
         share.vcores_used = *percent / 100 * node.vcores / node.cores;
@@ -87,14 +102,14 @@ void move_lifts(const Families& families, std::int64_t now_ms, History& history)
         const bool is_new = known == history.lifts.end();
         Lift& lift = lifts[std::string(path)] = is_new ? Lift{} : known->second;
         const double before = lift.per_core;
-        const bool has_neighbours = family.has_unweighted || family.weighted.front()->share.has_cpu_rivals;
+        const bool has_neighbours = family.has_unweighted || family.has_rivals;
         const double needed = has_neighbours ? lift_needed(family.weighted, lift) : 0;
         follow_need(lift, needed > plain_weight_per_core(family.largest_cores) ? needed : 0, now_ms);
 
         if (is_new || (lift.per_core == before && history.earlier_lifts.empty())) continue;
         const int most_followers =
             lift.per_core != before || !is_restless(lift, now_ms) ? idle_followers_per_sample : 0;
-        for (const Container* member : family.weighted) {
+        for (const auto& [member, cores] : family.weighted) {
             const auto earlier = history.earlier_lifts.find(member->instance);
             const double own = earlier == history.earlier_lifts.end() ? before : earlier->second;
             if (own != lift.per_core && !is_active(*member) && ++idle_followers > most_followers)
@@ -105,19 +120,23 @@ void move_lifts(const Families& families, std::int64_t now_ms, History& history)
     history.earlier_lifts = std::move(earlier_lifts);
 }
 
-void assign_weights(const Family& family, double family_lift, const History& history) {
-    const double plain_per_core = plain_weight_per_core(family.largest_cores);
-    for (Container* member : family.weighted) {
-        const auto earlier = history.earlier_lifts.find(member->instance);
-        const double lift = earlier == history.earlier_lifts.end() ? family_lift : earlier->second;
-        Share& share = member->share;
-        share.cpu_weight_scale = std::max(lift, plain_per_core) / weight_per_core;
-        // Rounded up, or the group could come out just under its due.
-        share.cpu_weight_target =
-            lift > plain_per_core
-                ? std::llround(std::min<double>(highest_weight, std::ceil(*share.cores_entitled * lift - 1e-6)))
-                : weight_for(*share.cores_entitled, family.largest_cores);
+/// Fills in the share's target, and its scale, for a container that `has_weight_target`.
+void assign_weight(const Container& container, const Family& family, const History& history, Share& share) {
+    if (container.profile->service_class == Class::opportunistic) {
+        share.cpu_weight_target = lowest_weight;
+        return;
     }
+    const auto earlier = history.earlier_lifts.find(container.instance);
+    const auto present = history.lifts.find(weight_parent(*container.profile));
+    double lift = present == history.lifts.end() ? 0 : present->second.per_core;
+    if (earlier != history.earlier_lifts.end()) lift = earlier->second;
+    const double plain_per_core = plain_weight_per_core(family.largest_cores);
+    share.cpu_weight_scale = std::max(lift, plain_per_core) / weight_per_core;
+    // Rounded up, or the group could come out just under its due.
+    share.cpu_weight_target =
+        lift > plain_per_core
+            ? std::llround(std::min<double>(highest_weight, std::ceil(*share.cores_entitled * lift - 1e-6)))
+            : weight_for(*share.cores_entitled, family.largest_cores);
 }
 
 }  // namespace
@@ -125,6 +144,15 @@ void assign_weights(const Family& family, double family_lift, const History& his
 bool has_weight_target(const Profile& profile) {
     return profile.cpu_weight_managed && profile.certainty == Certainty::settled &&
            (profile.memory_request_bytes || profile.service_class == Class::opportunistic);
+}
+
+std::string_view weight_parent(const Profile& profile) {
+    return parent_path(profile.cpu_weight_on_parent ? parent_path(profile.cgroup) : profile.cgroup);
+}
+
+Real vcores_of(const Profile& profile, const ShareSettings& settings) {
+    if (profile.declared_vcores || !profile.memory_request_bytes) return profile.declared_vcores;
+    return cores_entitled(*profile.memory_request_bytes, settings);
 }
 
 double cores_entitled(std::int64_t request_bytes, const ShareSettings& settings) {
@@ -138,66 +166,59 @@ std::int64_t weight_for(double cores, double largest_sibling_cores) {
                                     highest_weight);
 }
 
-void assign_shares(Snapshot& snapshot, const ShareSettings& settings, History& history) {
-    Families families(snapshot);
-    std::vector<const Family*> family_of;
-    family_of.reserve(snapshot.containers.size());
-    for (Container& container : snapshot.containers) {
-        const Profile& profile = *container.profile;
-        Share& share = container.share = share_by_itself(container, snapshot.node, settings);
-        Family& family = families.at(parent_path(profile.cgroup));
-        family_of.push_back(&family);
-        family.total_weight += profile.cpu_weight.value_or(0);
-        if (has_weight_target(profile) && profile.service_class == Class::opportunistic) {
-            share.cpu_weight_target = lowest_weight;
-        } else if (has_weight_target(profile)) {
-            family.weighted.push_back(&container);
-            family.largest_cores = std::max(family.largest_cores, *share.cores_entitled);
-        } else if (profile.certainty != Certainty::pending && !is_dying(container.state)) {
-            family.has_unweighted = true;
-        }
-    }
-    for (std::size_t index = 0; index < family_of.size(); ++index) {
-        Container& container = snapshot.containers[index];
-        const Family& family = *family_of[index];
-        Share& share = container.share;
-        // A replay has no branches, and goes by what was recorded.
-        if (family.branch != nullptr) share.has_cpu_rivals = family.has_rivals;
+void measure_shares(const Snapshot& snapshot, const ShareSettings& settings, const History& history,
+                    const std::function<void(const Container&, const Share&)>& take) {
+    const Families families(snapshot, settings, history);
+    for (std::size_t slot = 0; slot < snapshot.containers.size(); ++slot) {
+        const Container& container = snapshot.containers[slot];
+        const Family& family = families.of(slot);
+        Share share = share_by_itself(container, snapshot.node, settings);
+        if (has_weight_target(*container.profile)) assign_weight(container, family, history, share);
+        share.has_cpu_rivals = family.has_rivals;
         share.cores_guaranteed = family.assured_cores(container.profile->cpu_weight, snapshot.node.host_cores);
-        if (share.cores_guaranteed && container.cpu_quota_cores) {
+        if (share.cores_guaranteed && container.cpu_quota_cores)
             share.cores_guaranteed = std::min(*share.cores_guaranteed, *container.cpu_quota_cores);
-        }
-    }
-    if (snapshot.node.trigger != Trigger::watch) move_lifts(families, snapshot.node.monotonic_ms, history);
-    for (const auto& [path, family] : families.all()) {
-        const auto lift = history.lifts.find(path);
-        assign_weights(family, lift == history.lifts.end() ? 0 : lift->second.per_core, history);
+        take(container, share);
     }
 }
 
-void plan_weights(const Snapshot& snapshot, History& history, Plan& plan) {
+void plan_weights(const Snapshot& snapshot, const ShareSettings& settings, History& history, Plan& plan) {
+    const Families families(snapshot, settings, history);
+    move_lifts(families, snapshot.node.monotonic_ms, history);
     std::map<Instance, WeightOffer> still_open;
-    for (const Container& container : snapshot.containers) {
-        const auto target = container.share.cpu_weight_target;
+    for (std::size_t slot = 0; slot < snapshot.containers.size(); ++slot) {
+        const Container& container = snapshot.containers[slot];
         const auto weight = container.profile->cpu_weight;
-        if (!target || !weight || target == weight || history.endings.contains(container.instance)) continue;
-
-        const WeightOffer offer{*target, *weight};
-        auto earlier = history.weight_offers.extract(container.instance);
-        if (earlier && earlier.mapped() == offer) {
-            still_open.insert(std::move(earlier));
-            continue;
+        if (!weight || !has_weight_target(*container.profile) || history.endings.contains(container.instance)) continue;
+        Share share = share_by_itself(container, snapshot.node, settings);
+        assign_weight(container, families.of(slot), history, share);
+        const auto target = *share.cpu_weight_target;
+        if (target == weight) continue;
+        if (auto earlier = history.weight_offers.extract(container.instance)) {
+            const WeightOffer& offer = earlier.mapped();
+            const bool is_due = offer.retry_ms && offer.retry_ms <= snapshot.node.monotonic_ms;
+            if (offer.target == target && offer.weight_then == weight && !is_due) {
+                still_open.insert(std::move(earlier));
+                continue;
+            }
         }
-        still_open[container.instance] = offer;
+        still_open[container.instance] = {target, *weight};
         Action& action = plan.actions.emplace_back(action_on(container, Verb::set_weight, Reason::shares));
         action.cpu_weight_target = target;
         action.why = container.profile->service_class == Class::opportunistic
                          ? "opportunistic work gets the lowest weight"
-                         : fmt::format("its request is worth {:.3g} cores", container.share.cores_entitled.value_or(0));
-        if (container.share.cpu_weight_scale > 1)
-            action.why += fmt::format(", scaled by {:.3g} against its neighbours", *container.share.cpu_weight_scale);
+                         : fmt::format("its request is worth {:.3g} cores", share.cores_entitled.value_or(0));
+        if (share.cpu_weight_scale > 1)
+            action.why += fmt::format(", scaled by {:.3g} against its neighbours", *share.cpu_weight_scale);
     }
     history.weight_offers = std::move(still_open);
+}
+
+void note_weight_outcome(const Action& action, bool succeeded, const Settings& settings, History& history) {
+    const auto offer = history.weight_offers.find(action.instance);
+    if (offer == history.weight_offers.end()) return;
+    // A weight that was set can be reset before the next sample.
+    offer->second.retry_ms = history.now_ms + (succeeded ? 0 : samples_before_weight_retry * settings.interval_ms);
 }
 
 }  // namespace cgwarden::policy

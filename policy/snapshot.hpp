@@ -1,4 +1,4 @@
-// What the node looked like at one moment: the only input of the policy besides its settings.
+// What the node looked like at one moment: with the settings and the outcomes, all that the engine is told.
 #pragma once
 
 #include <cstdint>
@@ -27,7 +27,6 @@ struct WallTime {
 };
 
 enum class Class { guaranteed, opportunistic };
-enum class State { running, throttled, frozen, terminating, killed };
 
 /// Whether an answer from the container's runtime could still change its settings.
 enum class Certainty { settled, pending, unanswered };
@@ -53,8 +52,10 @@ struct Profile {
     Real declared_vcores;
     Count cpu_weight;
     bool cpu_weight_managed = false;
+    bool cpu_weight_on_parent = false;
     Certainty certainty = Certainty::settled;
     bool holds_agent = false;
+    Count first_pid;
     Labels labels;
 };
 
@@ -71,27 +72,19 @@ struct Usage {
     Real cpu_percent;
     Count cpu_time_ms;
     Count cpu_throttled_ms;
+    std::int64_t memory_read_ms = 0;
 };
 
-/// Filled in by `assign_shares`.
-struct Share {
-    bool has_cpu_rivals = false;
-    Real cpu_weight_scale;
-    Count cpu_weight_target;
-    Real cores_entitled;
-    Real cores_guaranteed;
-    Real cpu_percent_of_node;
-    Real vcores_used;
-    Real vcores;
-};
+/// A place in the snapshot's pools.
+using PoolIndex = std::ptrdiff_t;
+inline constexpr PoolIndex no_pool = -1;
 
 struct Container {
     Instance instance = 0;
     std::shared_ptr<const Profile> profile;
-    State state = State::running;
     Usage usage;
-    Share share;
     Real cpu_quota_cores;
+    PoolIndex pool = no_pool;  ///< The innermost that holds it.
 };
 
 /// Launches that wait for room or, once `granted`, hold a lease on it.
@@ -107,24 +100,44 @@ struct Demand {
     bool takes_from_queues = true;
     /// How much longer its caller waits. With no caller, it stands for `count` separate launches that wait for ever.
     Count wait_ms = {};
+    Count ticket = {};
+    std::string cgroup_parent = {};
 
     [[nodiscard]] std::int64_t total_bytes() const { return memory_bytes * count; }
 };
 
-/// `resume` is the first sample after a gap, and `watch` a look at memory between samples.
-enum class Trigger { sample, resume, watch };
+/// `resume` is the first sample after a gap. Between samples, `watch` is a look at memory, and `admission` is a look
+/// at the demands as well.
+enum class Trigger { sample, resume, watch, admission };
+
+[[nodiscard]] inline bool is_sample(Trigger trigger) {
+    return trigger == Trigger::sample || trigger == Trigger::resume;
+}
 
 struct Node {
     Trigger trigger = Trigger::sample;
     std::int64_t monotonic_ms = 0;
+    std::int64_t look_began_ms = 0;
     std::int64_t memory_capacity_bytes = 0;
     Count host_memory_bytes;
     Count host_memory_available_bytes;
     Count host_memory_returnable_bytes;
+    std::int64_t memory_unread_growth_bytes = 0;
+    std::int64_t memory_unread_shrink_bytes = 0;
     double cores = 1;
     double vcores = 1;
     double host_cores = 1;
     Count oom_kills;
+};
+
+/// A cgroup that has a memory limit and holds several containers.
+struct Pool {
+    std::string cgroup;
+    std::int64_t memory_capacity_bytes = 0;
+    Count memory_usage_bytes = {};
+    Count memory_unreclaimable_bytes = {};
+    std::int64_t memory_read_ms = 0;
+    PoolIndex parent = no_pool;
 };
 
 /// A cgroup above some container, as the CPU scheduler sees it.
@@ -138,9 +151,8 @@ struct Branch {
 struct Snapshot {
     Node node;
     std::vector<Container> containers;
-    std::vector<Demand> demands;
-    /// What recently admitted containers have asked for and not yet touched.
-    std::int64_t warming_bytes = 0;
+    std::vector<Pool> pools;      ///< Sorted by cgroup, so each comes before those inside it.
+    std::vector<Demand> demands;  ///< Oldest first.
     /// By cgroup path; the root's is empty.
     std::map<std::string, Branch, std::less<>> branches;
 };
@@ -164,8 +176,6 @@ struct Snapshot {
     constexpr std::size_t short_id_bytes = 12;
     return name.empty() ? id.substr(0, short_id_bytes) : name;
 }
-
-[[nodiscard]] inline bool is_dying(State state) { return state == State::terminating || state == State::killed; }
 
 [[nodiscard]] inline std::string_view parent_path(std::string_view cgroup) {
     const auto slash = cgroup.rfind('/');

@@ -1,6 +1,7 @@
 #include "policy/victims.hpp"
 
 #include "policy/load.hpp"
+#include "policy/pools.hpp"
 
 #include <fmt/core.h>
 
@@ -20,7 +21,7 @@ bool is_preemptable(const Profile& profile) {
 }
 
 bool may_be_victim(const Container& container, const History& history) {
-    return is_preemptable(*container.profile) && !is_dying(container.state) &&
+    return is_preemptable(*container.profile) && !history.is_dying(container) &&
            !history.endings.contains(container.instance);
 }
 
@@ -66,20 +67,25 @@ Candidates line_up(const Snapshot& snapshot, const History& history,
 }
 
 Candidates line_up_for_memory(const Snapshot& snapshot, const History& history, std::size_t gauge) {
-    const std::vector<Blame> blames = assign_blame(snapshot, history.trends);
+    const std::vector<Blame> blames = assign_blame(snapshot, history, gauge);
     return line_up(snapshot, history, [&](const Container& container) {
         const auto over_bytes = held_bytes(container.usage) - container.profile->memory_request_bytes.value_or(0);
-        return Candidate{&container, static_cast<double>(memory_gain_bytes(container, gauge)),
-                         static_cast<double>(over_bytes),
+        const auto gain_bytes = counts_on(gauge, container, snapshot) ? memory_gain_bytes(container, gauge) : 0;
+        return Candidate{&container, static_cast<double>(gain_bytes), static_cast<double>(over_bytes),
                          blames[static_cast<std::size_t>(&container - snapshot.containers.data())]};
     });
+}
+
+std::int64_t growth_of(const Candidates& victims) {
+    std::int64_t bytes = 0;
+    for (const Candidate& victim : victims) bytes += victim.blame.is_growing ? victim.blame.grown_bytes : 0;
+    return bytes;
 }
 
 Candidates prefer_lasting_relief(const Candidates& line, const Candidates& victims, double coming_need) {
     double gain = 0;
     for (const Candidate& victim : victims) gain += victim.gain;
-    const auto is_at_fault = [](const Candidate& victim) { return victim.blame.is_growing || victim.came_back; };
-    if (victims.empty() || gain >= coming_need || std::ranges::any_of(victims, is_at_fault)) return victims;
+    if (victims.empty() || gain >= coming_need) return victims;
 
     const Candidate* best = nullptr;
     for (const Candidate& other : line) {

@@ -37,6 +37,12 @@ using Candidates = std::vector<Candidate>;
 /// Takes from the front until the need is met, then spares those whom later picks made unnecessary.
 [[nodiscard]] Candidates pick_victims(const Candidates& line, double need);
 
+/// Whether it is growing, or has come back after being ended.
+[[nodiscard]] inline bool is_at_fault(const Candidate& victim) { return victim.blame.is_growing || victim.came_back; }
+
+/// What those of them that are still growing have lately added, in bytes.
+[[nodiscard]] std::int64_t growth_of(const Candidates& victims);
+
 /// Where blameless victims would only postpone the shortage, one of their priority that frees far more takes their
 /// place.
 [[nodiscard]] Candidates prefer_lasting_relief(const Candidates& line, const Candidates& victims, double coming_need);

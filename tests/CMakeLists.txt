@@ -3,7 +3,7 @@ find_package(Catch2 2 REQUIRED)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_sources})
-target_link_libraries(unit_tests PRIVATE agent_layer Catch2::Catch2)
+target_link_libraries(unit_tests PRIVATE app_layer Catch2::Catch2)
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}" CATCH_CONFIG_FAST_COMPILE)
 # Optimising test code doubles its build time and gains nothing.
 target_compile_options(unit_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
@@ -16,5 +16,5 @@ add_executable(workload harness/workload.cpp)
 target_link_options(workload PRIVATE -static)
 
 add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/parsers.cpp)
-target_link_libraries(fuzzer PRIVATE agent_layer)
+target_link_libraries(fuzzer PRIVATE app_layer)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)

@@ -1,8 +1,8 @@
 #include "agent/config/config.hpp"
 
+#include "agent/base/errors.hpp"
+#include "agent/base/input_file.hpp"
 #include "agent/config/section.hpp"
-#include "agent/text/errors.hpp"
-#include "agent/text/input_file.hpp"
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
@@ -61,7 +61,7 @@ void read_admission(Section& section, Config& config) {
     };
     read_threshold("memory_threshold", &policy::Thresholds::memory);
     read_threshold("cpu_threshold", &policy::Thresholds::cpu);
-    set_if(config.lease_ms, section.duration_ms("lease", 100, hour_ms));
+    set_if(config.policy.lease_ms, section.duration_ms("lease", 100, hour_ms));
     if (const auto name = section.text("group")) {
         const group* found = ::getgrnam(name->c_str());
         if (found == nullptr) section.reject("group", "the name of a group on this host");
@@ -115,8 +115,8 @@ std::optional<std::string> read_path_glob(Section& section, const std::string& c
 }
 
 void read_rule(Section& section, Config& config) {
-    if (config.rules.size() == max_rules) section.fail(fmt::format("more than {} rules", max_rules));
-    Rule& rule = config.rules.emplace_back();
+    if (config.rules.all().size() == max_rules) section.fail(fmt::format("more than {} rules", max_rules));
+    Rule rule;
     rule.path = read_path_glob(section, config.node.cgroup_root);
     rule.name = section.text("name");
     rule.image = section.text("image");
@@ -141,6 +141,7 @@ void read_rule(Section& section, Config& config) {
     section.reject_unknown_keys();
     if (!rule.path && !rule.needs_runtime())
         section.fail("a [[containers]] rule needs a path, name, image or labels to match on");
+    config.rules.add(std::move(rule));
 }
 
 policy::Capacities read_capacities(Section& section) {

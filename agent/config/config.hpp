@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/config/rules.hpp"
-#include "agent/text/names.hpp"
+#include "policy/names.hpp"
 
 #include <sys/types.h>
 
@@ -50,10 +50,9 @@ struct Config {
     NodeConfig node;
     policy::Settings policy;
     std::optional<gid_t> admission_group;
-    std::int64_t lease_ms = 30'000;
     OutputConfig output;
     RuntimePaths runtimes;
-    std::vector<Rule> rules;
+    Rules rules;
 };
 
 /// With no path, the default file if there is one. Throws InputError.

@@ -1,7 +1,7 @@
 #include "agent/config/rules.hpp"
 
-#include "agent/text/names.hpp"
-#include "agent/text/units.hpp"
+#include "agent/base/units.hpp"
+#include "policy/names.hpp"
 
 #include <fmt/core.h>
 #include <fnmatch.h>
@@ -90,25 +90,55 @@ bool Rule::fits(const policy::Profile& profile) const {
            });
 }
 
-cgroup::Match match_cgroup(const std::vector<Rule>& rules, const std::string& path) {
+void Rules::add(Rule rule) {
+    std::vector<std::string_view> globs;
+    if (rule.path) globs.emplace_back(*rule.path);
+    by_path_.add(globs);
+    if (rule.name) globs.emplace_back(*rule.name);
+    if (rule.image) globs.emplace_back(*rule.image);
+    for (const auto& [key, glob] : rule.labels) globs.emplace_back(glob);
+    by_any_condition_.add(globs);
+    all_.push_back(std::move(rule));
+}
+
+std::vector<const Rule*> Rules::fitting(const policy::Profile& profile) const {
+    std::vector<std::string_view> texts{profile.cgroup, profile.name, profile.image};
+    for (const auto& [key, value] : profile.labels) texts.emplace_back(value);
+    std::vector<const Rule*> found;
+    for (const auto index : by_any_condition_.candidates(texts)) {
+        if (all_[index].fits(profile)) found.push_back(&all_[index]);
+    }
+    return found;
+}
+
+std::vector<const Rule*> Rules::fitting_path(const std::string& cgroup) const {
+    std::vector<const Rule*> found;
+    for (const auto index : by_path_.candidates({cgroup})) {
+        if (all_[index].fits_path(cgroup)) found.push_back(&all_[index]);
+    }
+    return found;
+}
+
+cgroup::Match match_cgroup(const Rules& rules, const std::string& path) {
     cgroup::Match match = cgroup::recognise(path);
     if (match.role != cgroup::Role::branch) return match;
     policy::Profile bare;
     bare.cgroup = path;
     bare.name = path.substr(path.rfind('/') + 1);
-    if (std::ranges::none_of(rules, [&](const Rule& rule) { return rule.path && rule.fits(bare); })) return match;
+    if (std::ranges::none_of(rules.fitting(bare), [](const Rule* rule) { return rule->path.has_value(); }))
+        return match;
     match.role = cgroup::Role::container;
     match.id = path.substr(1);
     match.name = bare.name;
     return match;
 }
 
-Choices choose_by_rules(const std::vector<Rule>& rules, const policy::Profile& profile, LabelTrust trust) {
+Choices choose_by_rules(const Rules& rules, const policy::Profile& profile, LabelTrust trust) {
     Choices choices;
-    for (const Rule& rule : rules) {
-        if (!rule.fits(profile)) continue;
-        const bool rests_on_untrusted_label = trust == LabelTrust::self_harm_only && !rule.labels.empty() && !rule.path;
-        choices.offer(rests_on_untrusted_label ? self_harm_in(rule.choices) : rule.choices);
+    for (const Rule* rule : rules.fitting(profile)) {
+        const bool rests_on_untrusted_label =
+            trust == LabelTrust::self_harm_only && !rule->labels.empty() && !rule->path;
+        choices.offer(rests_on_untrusted_label ? self_harm_in(rule->choices) : rule->choices);
     }
     return choices;
 }
@@ -133,13 +163,12 @@ Choices choose_by_labels(const policy::Labels& labels, LabelTrust trust, std::ve
     return self_harm_in(choices);
 }
 
-Fixed fixed_by_path(const std::vector<Rule>& rules, const std::string& cgroup) {
+Fixed fixed_by_path(const Rules& rules, const std::string& cgroup) {
     Choices first;
     Choices first_by_path;
-    for (const Rule& rule : rules) {
-        if (!rule.fits_path(cgroup)) continue;
-        first.offer(rule.choices);
-        if (!rule.needs_runtime()) first_by_path.offer(rule.choices);
+    for (const Rule* rule : rules.fitting_path(cgroup)) {
+        first.offer(rule->choices);
+        if (!rule->needs_runtime()) first_by_path.offer(rule->choices);
     }
     const auto contested = [&](auto setting) { return (first.*setting).source != (first_by_path.*setting).source; };
     const auto fixed = [&](auto setting) { return (first_by_path.*setting).value && !contested(setting); };

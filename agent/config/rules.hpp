@@ -1,13 +1,11 @@
 // A container's settings as people choose them: by config rule, then by label.
 #pragma once
 
+#include "agent/config/glob_index.hpp"
 #include "cgroup/patterns.hpp"
 #include "policy/snapshot.hpp"
 
 namespace cgwarden {
-
-inline constexpr std::int64_t max_priority = 1'000'000'000;
-inline constexpr std::size_t max_name_bytes = 256;
 
 template <class Value>
 struct Choice {
@@ -51,15 +49,30 @@ struct Rule {
     [[nodiscard]] bool fits(const policy::Profile& profile) const;
 };
 
+class Rules {
+public:
+    void add(Rule rule);
+
+    [[nodiscard]] const std::vector<Rule>& all() const { return all_; }
+    /// In the config's order: those that fit, and those whose `path` does or that have none.
+    [[nodiscard]] std::vector<const Rule*> fitting(const policy::Profile& profile) const;
+    [[nodiscard]] std::vector<const Rule*> fitting_path(const std::string& cgroup) const;
+
+private:
+    std::vector<Rule> all_;
+    GlobIndex by_any_condition_;
+    GlobIndex by_path_;
+};
+
 [[nodiscard]] bool glob_matches(const std::string& glob, const std::string& text);
 
 /// What a cgroup is: by the runtimes' patterns, or a container because a `path` rule names it.
-[[nodiscard]] cgroup::Match match_cgroup(const std::vector<Rule>& rules, const std::string& path);
+[[nodiscard]] cgroup::Match match_cgroup(const Rules& rules, const std::string& path);
 
 /// Labels that an unprivileged user wrote may only make their own container easier to preempt.
 enum class LabelTrust { full, self_harm_only };
 
-[[nodiscard]] Choices choose_by_rules(const std::vector<Rule>& rules, const policy::Profile& profile, LabelTrust trust);
+[[nodiscard]] Choices choose_by_rules(const Rules& rules, const policy::Profile& profile, LabelTrust trust);
 
 /// Adds a line to `complaints` for each `cgwarden.*` label that cannot be used.
 [[nodiscard]] Choices choose_by_labels(const policy::Labels& labels, LabelTrust trust,
@@ -73,6 +86,6 @@ struct Fixed {
     bool class_is_contested = false;  ///< A rule that needs the runtime comes first.
     bool shares_are_contested = false;
 };
-[[nodiscard]] Fixed fixed_by_path(const std::vector<Rule>& rules, const std::string& cgroup);
+[[nodiscard]] Fixed fixed_by_path(const Rules& rules, const std::string& cgroup);
 
 }  // namespace cgwarden

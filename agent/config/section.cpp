@@ -1,6 +1,6 @@
 #include "agent/config/section.hpp"
 
-#include "agent/text/errors.hpp"
+#include "agent/base/errors.hpp"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
 // One TOML table, read key by key, with errors that give the file, the line, the key and what is allowed.
 #pragma once
 
-#include "agent/text/names.hpp"
-#include "agent/text/units.hpp"
+#include "agent/base/units.hpp"
+#include "policy/names.hpp"
 
 #include <toml++/toml.h>
 

@@ -1,9 +1,9 @@
 #include "agent/config/yarn_import.hpp"
 
+#include "agent/base/errors.hpp"
+#include "agent/base/escape.hpp"
+#include "agent/base/units.hpp"
 #include "agent/config/config.hpp"
-#include "agent/text/errors.hpp"
-#include "agent/text/escape.hpp"
-#include "agent/text/units.hpp"
 
 #include <fmt/format.h>
 #include <pugixml.hpp>

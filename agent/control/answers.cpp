@@ -1,6 +1,8 @@
 #include "agent/control/answers.hpp"
 
 #include "agent/control/explanation.hpp"
+#include "agent/records/writer.hpp"
+#include "policy/pools.hpp"
 
 #include <fmt/format.h>
 
@@ -20,57 +22,15 @@ Fit fit_of(const policy::Profile& profile, const std::string& name) {
     return name.size() >= 3 && profile.id.starts_with(name) ? Fit::id_prefix : Fit::none;
 }
 
-}  // namespace
+/// The container that `explain` is about: a running one, or else one that has gone.
+struct Subject {
+    std::optional<std::size_t> slot;
+    ActionLog::Gone details;
+};
 
-Start describe_start(const Config& config, const cgroup::Mounts& mounts) {
-    return {CGWARDEN_VERSION,
-            record_format,
-            config.mode,
-            static_cast<std::int64_t>(mounts.version),
-            config.policy.interval_ms,
-            config.policy.preemption.memory,
-            config.policy.preemption.cpu,
-            config.policy.max_cpu_overruns};
-}
-
-std::vector<Standing> Answers::standings() const {
-    const auto& containers = warden_.snapshot().containers;
-    std::vector<Standing> standings(containers.size());
-    std::int64_t rank = 0;
-    for (const auto& candidate : policy::line_up_for_memory(warden_.snapshot(), warden_.history())) {
-        standings[static_cast<std::size_t>(candidate.container - containers.data())] = {++rank, candidate.blame};
-    }
-    return standings;
-}
-
-std::string Answers::to(const Request& request, std::int64_t dropped_records) const {
-    std::string out;
-    const Stamp stamp = warden_.stamp();
-    if (request.command == Command::explain) {
-        append_explanation(out, request.name);
-    } else if (request.command == Command::queues) {
-        for (const auto& queue : policy::queue_statistics(warden_.snapshot(), config_.policy))
-            append_record(out, "queue", stamp, queue);
-    } else {
-        NodeSummary summary = warden_.summary();
-        summary.dropped_records = dropped_records;
-        append_record(out, "start", stamp, describe_start(config_, mounts_));
-        SnapshotWriter().append(out, stamp, warden_.snapshot(), config_.policy, summary, standings());
-        for (const ActionRecord& record : casebook_.latest()) append_record(out, "action", record.stamp, record);
-    }
-    append_record(out, "reply", Reply{});
-    return out;
-}
-
-void Answers::append_explanation(std::string& out, const std::string& name) const {
-    const auto append_actions = [&](std::vector<ActionRecord> actions, const policy::Profile& profile) {
-        for (ActionRecord& record : actions) {
-            record.outcome = {profile.id, profile.name, profile.cgroup, record.outcome.applied, record.outcome.error};
-            append_record(out, "action", record.stamp, record);
-        }
-    };
-    const auto& containers = warden_.snapshot().containers;
-    const auto closed = casebook_.closed();
+Subject find_subject(const std::string& name, const Warden& warden) {
+    const auto& containers = warden.snapshot().containers;
+    const auto all_gone = warden.action_log().gone();
     for (const Fit wanted : {Fit::exact, Fit::id_prefix}) {
         std::vector<std::size_t> slots;
         for (std::size_t slot = 0; slot < containers.size(); ++slot) {
@@ -82,27 +42,70 @@ void Answers::append_explanation(std::string& out, const std::string& name) cons
                                          containers[slots[1]].profile->cgroup));
         }
         const auto gone = std::ranges::find_if(
-            closed, [&](const auto* one) { return fit_of(*one->container.profile, name) == wanted; });
+            all_gone, [&](const auto* one) { return fit_of(*one->container.profile, name) == wanted; });
         if (slots.size() == 1) {
             const policy::Container& container = containers[slots[0]];
-            const Standing standing = standings()[slots[0]];
-            append_record(out, "container", warden_.stamp(), *container.profile, container, standing,
-                          explain(container, warden_.inventory().tracked(slots[0]).facts, config_, standing));
+            auto actions = warden.action_log().actions_on(container.instance);
             // A restarted container's earlier life is often the very thing that is asked about.
-            if (gone != closed.end() && (*gone)->container.profile->id == container.profile->id)
-                append_actions((*gone)->actions, *container.profile);
-            return append_actions(casebook_.actions_on(container.instance), *container.profile);
+            if (gone != all_gone.end() && (*gone)->container.profile->id == container.profile->id)
+                actions.insert(actions.begin(), (*gone)->actions.begin(), (*gone)->actions.end());
+            return {slots[0], {{}, container, {}, warden.sampler().tracked(slots[0]).cgroup->facts, {}, actions}};
         }
-        if (gone != closed.end()) {
-            const Casebook::Closed& last = **gone;
-            Explanation explanation = explain(last.container, last.facts, config_, {});
-            explanation.victim_standing = "none: it has gone";
-            append_record(out, "exit", last.stamp, *last.container.profile, last.container, last.exit, explanation);
-            return append_actions(last.actions, *last.container.profile);
-        }
+        if (gone != all_gone.end()) return {{}, **gone};
     }
     throw InputError(fmt::format(
         "no container, running or lately gone, has the name or id \"{}\"; `cgwarden status` lists them", name));
+}
+
+std::string explanation_records(const Subject& subject, const Choices& choices, Report& report) {
+    const auto& [stamp, container, state, facts, exit, actions] = subject.details;
+    const policy::Profile& profile = *container.profile;
+    // One that has gone has no siblings left to be weighed against.
+    if (!subject.slot) report.snapshot = {report.snapshot.node, {container}, {}, {}, {}};
+    const Treatment treatment = report.treatments()[subject.slot.value_or(0)];
+    const Standing standing = subject.slot ? report.standings()[*subject.slot] : Standing{};
+    Explanation explanation = explain(container, facts, choices, treatment.share, report.engine.settings(), standing);
+    std::string out;
+    if (subject.slot) {
+        append_record(out, "container", report.stamp, profile, container, treatment, standing, explanation);
+        const auto pools = report.pool_summaries();
+        policy::for_each_pool(report.snapshot.pools, container.pool, [&](std::size_t pool) {
+            append_record(out, "pool", report.stamp, report.snapshot.pools[pool], pools[pool]);
+        });
+    } else {
+        explanation.victim_standing = "none: it has gone";
+        append_record(out, "exit", stamp, profile, container, Treatment{state, treatment.share}, exit, explanation);
+    }
+    for (ActionRecord record : actions) {
+        record.outcome = {profile.id, profile.name, profile.cgroup, record.outcome.applied, record.outcome.error};
+        append_record(out, "action", record.stamp, record);
+    }
+    return out;
+}
+
+}  // namespace
+
+std::function<std::string()> prepare_answer(const Request& request, const Warden& warden, const Config& config,
+                                            std::int64_t dropped_records) {
+    if (request.command == Command::explain) {
+        const Subject subject = find_subject(request.name, warden);
+        return [subject, choices = resolve_profile(subject.details.facts, config.rules).choices,
+                report = warden.report()]() mutable {
+            return explanation_records(subject, choices, report) + record_line("reply", Reply{});
+        };
+    }
+    return [command = request.command, report = warden.report(dropped_records), latest = warden.action_log().latest()] {
+        std::string out;
+        if (command == Command::queues) {
+            for (const auto& queue : report.queues()) append_record(out, "queue", report.stamp, queue);
+        } else {
+            append_record(out, "start", report.stamp, report.start);
+            SnapshotWriter().append(out, report, report.standings());
+            for (const ActionRecord& record : latest) append_record(out, "action", record.stamp, record);
+        }
+        append_record(out, "reply", Reply{});
+        return out;
+    };
 }
 
 }  // namespace cgwarden

@@ -1,6 +1,6 @@
 #include "agent/control/explanation.hpp"
 
-#include "agent/text/units.hpp"
+#include "agent/base/units.hpp"
 #include "policy/load.hpp"
 #include "policy/shares.hpp"
 
@@ -14,7 +14,7 @@ namespace {
 constexpr const char* unsettled = "its runtime has not yet said who it is";
 
 std::string explain_weight(const policy::Container& container, const Facts& facts, const Choices& choices,
-                           const policy::ShareSettings& shares) {
+                           const policy::Share& share, const policy::ShareSettings& shares) {
     const policy::Profile& profile = *container.profile;
     if (!profile.cpu_weight) return "none: the CPU controller is not switched on for its cgroup";
     if (choices.shares.value == false) return "left alone: shares = false in the " + choices.shares.source;
@@ -36,8 +36,8 @@ std::string explain_weight(const policy::Container& container, const Facts& fact
         counted += fmt::format(", cut to max_memory {},", format_size(shares.max_memory_bytes));
     auto text = fmt::format("{} / {} per core = {:.4g} cores; x 100 = weight {}", counted,
                             format_size(shares.memory_per_core_bytes), cores, unscaled);
-    const auto target = container.share.cpu_weight_target.value_or(unscaled);
-    if (const double scale = container.share.cpu_weight_scale.value_or(1); scale > 1) {
+    const auto target = share.cpu_weight_target.value_or(unscaled);
+    if (const double scale = share.cpu_weight_scale.value_or(1); scale > 1) {
         text += fmt::format(
             "; x {:.3g} with its siblings = {}, so that the busy ones average the default weight, {}, against "
             "neighbours that the agent does not weight",
@@ -71,11 +71,11 @@ std::string explain_standing(const policy::Container& container, Standing standi
 
 }  // namespace
 
-Explanation explain(const policy::Container& container, const Facts& facts, const Config& config, Standing standing) {
-    const Choices choices = resolve_profile(facts, config.rules).choices;
+Explanation explain(const policy::Container& container, const Facts& facts, const Choices& choices,
+                    const policy::Share& share, const policy::Settings& settings, Standing standing) {
     const auto source = [](const auto& choice) { return choice.value ? choice.source : "default"; };
     auto queue_source = source(choices.queue);
-    if (choices.queue.value && !config.policy.queues.find_leaf(*choices.queue.value))
+    if (choices.queue.value && !settings.queues.find_leaf(*choices.queue.value))
         queue_source += "; there is no such leaf queue";
     return {source(choices.service_class),
             source(choices.memory_request_bytes),
@@ -83,7 +83,7 @@ Explanation explain(const policy::Container& container, const Facts& facts, cons
             queue_source,
             source(choices.app),
             source(choices.user),
-            explain_weight(container, facts, choices, config.policy.shares),
+            explain_weight(container, facts, choices, share, settings.shares),
             explain_standing(container, standing)};
 }
 

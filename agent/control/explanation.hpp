@@ -2,12 +2,12 @@
 #pragma once
 
 #include "agent/config/config.hpp"
-#include "agent/inventory/profile.hpp"
+#include "agent/discovery/profile.hpp"
 #include "agent/records/fields.hpp"
 
 namespace cgwarden {
 
-[[nodiscard]] Explanation explain(const policy::Container& container, const Facts& facts, const Config& config,
-                                  Standing standing);
+[[nodiscard]] Explanation explain(const policy::Container& container, const Facts& facts, const Choices& choices,
+                                  const policy::Share& share, const policy::Settings& settings, Standing standing);
 
 }  // namespace cgwarden

@@ -1,8 +1,8 @@
 #include "agent/control/request.hpp"
 
+#include "agent/base/errors.hpp"
 #include "agent/records/reader.hpp"
 #include "agent/records/writer.hpp"
-#include "agent/text/errors.hpp"
 
 namespace cgwarden {
 

@@ -1,8 +1,10 @@
 #include "agent/control/server.hpp"
 
+#include "agent/base/descriptors.hpp"
+#include "agent/base/errors.hpp"
 #include "agent/control/request.hpp"
+#include "agent/core/callers.hpp"
 #include "agent/records/writer.hpp"
-#include "agent/text/errors.hpp"
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/local/stream_protocol.hpp>
@@ -19,7 +21,8 @@ namespace asio = boost::asio;
 using Local = asio::local::stream_protocol;
 using boost::system::error_code;
 
-constexpr std::size_t most_connections = 256;
+/// Beside those who wait in `admit`.
+constexpr std::size_t most_other_callers = 32;
 /// For all the answers that callers have yet to read.
 constexpr std::size_t most_unread_bytes = std::size_t{32} << 20;
 constexpr std::chrono::seconds patience{5};
@@ -50,12 +53,10 @@ public:
                                    if (error) return self->close();
                                    self->deadline_.cancel();
                                    self->has_request_ = true;
-                                   self->hung_up_ = handle(self->request_.substr(0, size),
-                                                           [weak = std::weak_ptr(self)](std::string lines) {
-                                                               if (const auto connection = weak.lock())
-                                                                   connection->respond(std::move(lines));
-                                                           });
-                                   self->await_hang_up();
+                                   self->hung_up_ = handle(self->request_.substr(0, size), [self](std::string lines) {
+                                       self->respond(std::move(lines));
+                                   });
+                                   if (self->hung_up_) self->await_hang_up();
                                });
     }
 
@@ -68,7 +69,10 @@ public:
     }
 
     /// Whether it is the caller who is keeping us waiting.
-    [[nodiscard]] bool is_stalling() const { return socket_.is_open() && (!has_request_ || !answer_.empty()); }
+    [[nodiscard]] bool is_stalling() const {
+        error_code ignored;
+        return socket_.is_open() && (has_request_ ? !answer_.empty() : socket_.available(ignored) == 0);
+    }
     [[nodiscard]] std::size_t unread_bytes() const { return socket_.is_open() ? answer_.size() : 0; }
 
 private:
@@ -83,7 +87,7 @@ private:
         socket_.async_read_some(asio::buffer(request_), [self = shared_from_this()](error_code, std::size_t) {
             if (!self->answer_.empty()) return;
             self->close();
-            if (self->hung_up_) self->hung_up_();
+            self->hung_up_();
         });
     }
 
@@ -144,13 +148,15 @@ private:
         connections_.remove_if([](const auto& connection) { return connection.expired(); });
         std::size_t unread_bytes = 0;
         for (const auto& connection : connections_) unread_bytes += connection.lock()->unread_bytes();
+        const auto most_connections =
+            connections_allowed(most_waiting_callers) + connections_allowed(most_other_callers);
         if (connections_.size() >= most_connections || unread_bytes > most_unread_bytes) {
             // The caller who has stalled the longest makes way.
             const auto stalling = std::ranges::find_if(connections_, [&](const auto& weak) {
                 return unread_bytes > most_unread_bytes ? weak.lock()->unread_bytes() > 0 : weak.lock()->is_stalling();
             });
             if (stalling == connections_.end())
-                return newcomer->refuse(exit_failed, "the agent already has 256 callers waiting");
+                return newcomer->refuse(exit_failed, "the agent has too many callers at once; try again");
             stalling->lock()->close();
             connections_.erase(stalling);
         }

@@ -1,7 +1,7 @@
 // The control socket: one JSON line in, JSON lines out, then the connection ends.
 #pragma once
 
-#include "agent/loop/event_loop.hpp"
+#include "agent/base/event_loop.hpp"
 
 #include <sys/types.h>
 
@@ -16,7 +16,7 @@ class ControlServer {
 public:
     /// Sends the answer and ends the connection. Harmless once the caller has gone.
     using Respond = std::function<void(std::string lines)>;
-    /// Returns what to do if the caller hangs up before the answer; may be empty.
+    /// Returns what to do if the caller hangs up before the answer. If that is empty, the answer is sent regardless.
     using Handle = std::function<Task(const std::string& request, const Respond& respond)>;
 
     /// Throws if the socket cannot be made.

@@ -1,5 +1,8 @@
 #include "agent/enforce/carry_out.hpp"
 
+#include "policy/shares.hpp"
+#include "policy/victims.hpp"
+
 #include <fmt/core.h>
 
 namespace cgwarden {
@@ -8,68 +11,95 @@ namespace {
 using cgroup::Knob;
 using policy::Verb;
 
-void adjust_one(const policy::Action& action, const cgroup::Address& home, Changes& changes, const Done& done) {
-    if (action.verb == Verb::set_weight) return changes.set_weight(home, *action.cpu_weight_target, done);
-    if (action.verb == Verb::freeze) return changes.freeze(home, done);
+using Groups = std::vector<cgroup::Address>;
+
+Groups weighted_groups(const policy::Profile& profile, const cgroup::Reader& container) {
+    return profile.cpu_weight_on_parent ? Groups{*container.own_parent()} : container.groups();
+}
+
+Groups with_own_parent(const cgroup::Reader& container) {
+    Groups groups = container.groups();
+    if (const auto parent = container.own_parent()) groups.push_back(*parent);
+    return groups;
+}
+
+void adjust_one(const policy::Action& action, const cgroup::Address& group, Changes& changes, const Done& done) {
+    if (action.verb == Verb::set_weight) return changes.set_weight(group, *action.cpu_weight_target, done);
+    if (action.verb == Verb::freeze) return changes.freeze(group, done);
     // The thaw comes first, so that the outcome covers it too.
-    changes.undo(home, Knob::freeze, [&changes, home, done, cores = action.cpu_limit_cores](const std::string& error) {
-        if (!error.empty()) return done(error);
-        if (cores) return changes.throttle(home, *cores, done);
-        changes.undo(home, Knob::quota, done);
-    });
+    changes.undo(group, Knob::freeze,
+                 [&changes, group, done, cores = action.cpu_limit_cores](const std::string& error) {
+                     if (!error.empty()) return done(error);
+                     if (cores) return changes.throttle(group, *cores, done);
+                     changes.undo(group, Knob::quota, done);
+                 });
 }
 
 }  // namespace
 
 cgroup::Signalled send_signal(Verb verb, const cgroup::Reader& container, Changes& changes) {
     cgroup::Signalled all;
-    for (const cgroup::Address& home : container.homes()) {
-        const auto note_freeze = [&](bool begins) { changes.note_freeze(home, begins); };
-        const auto one = verb == Verb::terminate ? cgroup::terminate_members(home, container.runtime())
-                                                 : cgroup::kill_members(home, container.runtime(), note_freeze);
+    for (const cgroup::Address& group : container.groups()) {
+        const auto note_freeze = [&](bool begins) { changes.note_freeze(group, begins); };
+        const auto one = verb == Verb::terminate ? cgroup::terminate_members(group, container.runtime())
+                                                 : cgroup::kill_members(group, container.runtime(), note_freeze);
         if (one.error) all.error = one.error;
         all.pids.insert(all.pids.end(), one.pids.begin(), one.pids.end());
     }
     return all;
 }
 
-void see_victim_out(const policy::Action& action, const std::vector<cgroup::Address>& homes, Changes& changes) {
-    for (const cgroup::Address& home : homes) {
-        for (const Knob knob : {Knob::freeze, Knob::quota}) changes.undo(home, knob);
-        changes.hurry_exit(home, action.cpu_weight_target);
+void see_victim_out(const policy::Action& action, const cgroup::Reader& container, Changes& changes) {
+    for (const cgroup::Address& group : container.groups()) {
+        for (const KnobRule& rule : knob_rules) {
+            if (rule.is_hold) changes.undo(group, rule.knob);
+        }
+        changes.release_memory(group);
+    }
+    for (const cgroup::Address& group : weighted_groups(*action.profile, container)) {
+        if (action.cpu_weight_target) changes.set_exit_weight(group, *action.cpu_weight_target);
     }
     const auto name = policy::name_or_short_id(action.profile->name, action.profile->id);
-    changes.tell_unit(homes.front(), fmt::format("{} {}, which is opportunistic: {}",
-                                                 action.verb == Verb::kill ? "killed" : "preempted", name, action.why));
+    changes.tell_unit(container.address(),
+                      fmt::format("{} {}, which is opportunistic: {}",
+                                  action.verb == Verb::kill ? "killed" : "preempted", name, action.why));
 }
 
-void undo_all_on(const std::vector<cgroup::Address>& homes, Changes& changes) {
-    for (const cgroup::Address& home : homes) {
-        for (const Knob knob : {Knob::freeze, Knob::quota, Knob::weight, Knob::oom_score}) changes.undo(home, knob);
+void adjust_cpu(const policy::Action& action, const cgroup::Reader& container, Changes& changes, const Done& done) {
+    const Groups groups =
+        action.verb == Verb::set_weight ? weighted_groups(*action.profile, container) : container.groups();
+    // The first is the container proper, and answers for the rest.
+    const Done unheard = [](const std::string&) {};
+    for (const cgroup::Address& group : groups)
+        adjust_one(action, group, changes, &group == groups.data() ? done : unheard);
+}
+
+void follow_profile(const policy::Profile& profile, bool is_ending, const cgroup::Reader& container, Changes& changes) {
+    const Groups groups = with_own_parent(container);
+    for (const cgroup::Address& group : groups) changes.reconcile(group);
+    if (profile.certainty != policy::Certainty::settled || is_ending) return;
+    for (const cgroup::Address& group : groups) {
+        const bool is_parent = container.own_parent() && &group == &groups.back();
+        if (!policy::has_weight_target(profile) || is_parent != profile.cpu_weight_on_parent)
+            changes.undo(group, Knob::weight);
+        if (is_parent) continue;
+        if (policy::is_preemptable(profile)) {
+            changes.raise_oom_score(group);
+        } else {
+            changes.undo(group, Knob::oom_score);
+        }
     }
 }
 
-void adjust_cpu(const policy::Action& action, const std::vector<cgroup::Address>& homes, Changes& changes,
-                const Done& done) {
-    // The first home is the container proper, and answers for the rest.
-    const Done unheard = [](const std::string&) {};
-    for (const cgroup::Address& home : homes) adjust_one(action, home, changes, &home == homes.data() ? done : unheard);
+bool is_still_held(const policy::Hold& hold, const cgroup::Reader& container, Changes& changes) {
+    // Not every kernel announces a thaw.
+    if (hold.frozen) changes.reconcile(container.address());
+    return changes.has_changed(container.address(), hold.frozen ? Knob::freeze : Knob::quota);
 }
 
-std::optional<policy::State> state_after(const policy::Action& action) {
-    using policy::State;
-    switch (action.verb) {
-        case Verb::terminate:
-            return State::terminating;
-        case Verb::kill:
-            return State::killed;
-        case Verb::freeze:
-            return State::frozen;
-        case Verb::throttle:
-        case Verb::release:
-            return action.cpu_limit_cores ? State::throttled : State::running;
-        default:
-            return {};
+void undo_all_on(const cgroup::Reader& container, Changes& changes) {
+    for (const cgroup::Address& group : with_own_parent(container)) {
+        for (const KnobRule& rule : knob_rules) changes.undo(group, rule.knob);
     }
 }
 

@@ -1,10 +1,10 @@
-// From one of the policy's actions to the kernel.
+// From one of the engine's actions to the kernel.
 #pragma once
 
 #include "agent/enforce/changes.hpp"
 #include "cgroup/members.hpp"
 #include "cgroup/reader.hpp"
-#include "policy/plan.hpp"
+#include "policy/history.hpp"
 
 namespace cgwarden {
 
@@ -12,16 +12,17 @@ namespace cgwarden {
 [[nodiscard]] cgroup::Signalled send_signal(policy::Verb verb, const cgroup::Reader& container, Changes& changes);
 
 /// After that signal: clears whatever would hold up the exit, and says why in the journal of the victim's unit.
-void see_victim_out(const policy::Action& action, const std::vector<cgroup::Address>& homes, Changes& changes);
-
-/// Undoes every change, for a container that has gone.
-void undo_all_on(const std::vector<cgroup::Address>& homes, Changes& changes);
+void see_victim_out(const policy::Action& action, const cgroup::Reader& container, Changes& changes);
 
 /// For `set_weight`, `throttle`, `freeze` and `release`.
-void adjust_cpu(const policy::Action& action, const std::vector<cgroup::Address>& homes, Changes& changes,
-                const Done& done);
+void adjust_cpu(const policy::Action& action, const cgroup::Reader& container, Changes& changes, const Done& done);
 
-/// What the container is once the action has been carried out.
-[[nodiscard]] std::optional<policy::State> state_after(const policy::Action& action);
+/// Makes and undoes the changes that follow from who a container is, and answers what others have written to it.
+void follow_profile(const policy::Profile& profile, bool is_ending, const cgroup::Reader& container, Changes& changes);
+
+[[nodiscard]] bool is_still_held(const policy::Hold& hold, const cgroup::Reader& container, Changes& changes);
+
+/// For a container that has gone.
+void undo_all_on(const cgroup::Reader& container, Changes& changes);
 
 }  // namespace cgwarden

@@ -1,6 +1,6 @@
 #include "agent/enforce/changes.hpp"
 
-#include "agent/output/message.hpp"
+#include "agent/records/message.hpp"
 #include "cgroup/members.hpp"
 #include "cgroup/oom_scores.hpp"
 
@@ -13,10 +13,6 @@ using cgroup::Knob;
 
 void report(const Done& done, const std::string& error) {
     if (done) done(error);
-}
-
-std::int64_t tighter_quota(std::int64_t ours_us, std::int64_t theirs_us) {
-    return theirs_us == cgroup::no_quota ? ours_us : std::min(ours_us, theirs_us);
 }
 
 std::string write_directly(const cgroup::Address& group, Knob knob, std::int64_t value) {
@@ -37,15 +33,18 @@ Changes::Changes(EventLoop* loop, const cgroup::Mounts& mounts, const std::strin
       mounts_(mounts),
       warn_(std::move(warn)),
       ledger_(ledger_path, warn_),
-      under_systemd_(Systemd::manages(mounts)) {}
+      under_systemd_(cgroup::Systemd::manages(mounts)) {}
 
 void Changes::set_weight(const cgroup::Address& group, std::int64_t weight, const Done& done) {
     change(group, Knob::weight, cgroup::to_kernel_weight(weight, mounts_.version), done);
 }
 
-void Changes::hurry_exit(const cgroup::Address& group, cgroup::Count weight) {
+void Changes::set_exit_weight(const cgroup::Address& group, std::int64_t weight) {
     // Not through systemd, which is slow when it matters, and would hand the weight on to the unit's next life.
-    if (weight) change(group, Knob::weight, cgroup::to_kernel_weight(*weight, mounts_.version), {}, Road::direct);
+    change(group, Knob::weight, cgroup::to_kernel_weight(weight, mounts_.version), {}, Route::direct);
+}
+
+void Changes::release_memory(const cgroup::Address& group) {
     workers_->reaper.run([group] { cgroup::release_memory_of_dying(group); });
 }
 
@@ -54,7 +53,7 @@ void Changes::tell_unit(const cgroup::Address& group, const std::string& message
     if (!unit) return;
     std::string line = message_record(message);
     line.pop_back();
-    workers_->systemd.run([unit, line = std::move(line)] { Systemd::tell_unit(*unit, line); });
+    workers_->systemd.run([unit, line = std::move(line)] { cgroup::Systemd::tell_unit(*unit, line); });
 }
 
 void Changes::raise_oom_score(const cgroup::Address& group) {
@@ -70,11 +69,8 @@ void Changes::raise_oom_score(const cgroup::Address& group) {
 }
 
 void Changes::throttle(const cgroup::Address& group, double cores, const Done& done) {
-    const auto quota = cgroup::read_quota(group.open(cgroup::Controller::cpu), mounts_.version);
-    const auto current_us = quota.quota_us.value_or(cgroup::no_quota);
-    const LedgerEntry* entry = ledger_.find(group.inode, Knob::quota);
-    const auto theirs_us = entry != nullptr && is_ours(*entry, current_us) ? entry->before : current_us;
-    change(group, Knob::quota, tighter_quota(cgroup::quota_us_for(cores, quota.period_us), theirs_us), done);
+    const auto period_us = cgroup::read_quota(group.open(cgroup::Controller::cpu), mounts_.version).period_us;
+    change(group, Knob::quota, cgroup::quota_us_for(cores, period_us), done);
 }
 
 void Changes::freeze(const cgroup::Address& group, const Done& done) {
@@ -97,7 +93,7 @@ bool Changes::note(const LedgerEntry& entry, const Done& done) {
     return !error;
 }
 
-void Changes::change(const cgroup::Address& group, Knob knob, std::int64_t value, const Done& done, Road road) {
+void Changes::change(const cgroup::Address& group, Knob knob, std::int64_t value, const Done& done, Route route) {
     auto current = cgroup::read_knob(group, knob);
     // systemd switches the controller on for a unit once it has a setting.
     if (!current && knob == Knob::quota && under_systemd_ && cgroup::system_unit_of(group.path) && group.open_in_tree())
@@ -105,15 +101,20 @@ void Changes::change(const cgroup::Address& group, Knob knob, std::int64_t value
     if (!current)
         return report(done, group.open_in_tree() ? "its cgroup lacks the controller for this" : "it has gone");
 
-    LedgerEntry entry{group.path, group.inode, knob, *current, value, value};
-    if (const LedgerEntry* earlier = ledger_.find(group.inode, knob);
-        earlier != nullptr && is_ours(*earlier, current)) {
-        entry.before = earlier->before;
-        entry.ours_earlier = *current;
-    }
-    if (!note(entry, done)) return;
-    if (road == Road::direct) return report(done, write_directly(group, knob, value));
-    write(group, knob, entry.before == *current ? cgroup::Count{} : current, value, done);
+    const auto before = value_before(group, knob, current);
+    if (const auto combine = rule_for(knob).combine) value = combine(value, before.value_or(*current));
+    if (!note({group.path, group.inode, knob, before.value_or(*current), value, before ? *current : value}, done))
+        return;
+    const Done conclude = [=, this](const std::string& error) {
+        // A change that was refused must not pass for one that somebody has overwritten.
+        if (!error.empty() && !in_flight_.contains({group.inode, knob})) {
+            if (before) ledger_.put({group.path, group.inode, knob, *before, *current, *current});
+            if (!before) ledger_.drop(group.inode, knob);
+        }
+        report(done, error);
+    };
+    if (route == Route::direct) return conclude(write_directly(group, knob, value));
+    write(group, knob, before && before != current ? current : cgroup::Count{}, value, conclude);
 }
 
 Changes::Written Changes::write_unit(const cgroup::Address& group, Knob knob, cgroup::Count replaced,
@@ -121,19 +122,20 @@ Changes::Written Changes::write_unit(const cgroup::Address& group, Knob knob, cg
     const bool is_there = static_cast<bool>(group.open_in_tree());
     if (!is_there && !outlives_cgroup(group.path)) return {};
     const auto property = *cgroup::as_unit_property(group, knob, value);
+    const auto earlier = replaced ? cgroup::as_unit_property(group, knob, *replaced) : std::nullopt;
     // Only systemd can switch a controller on, or take back a setting that it was given.
     if (systemd_.restricts_devices(property.unit) && (!is_there || cgroup::read_knob(group, knob)) &&
-        !(replaced && systemd_.holds(*cgroup::as_unit_property(group, knob, *replaced))))
+        !(earlier && systemd_.holds(*earlier)))
         return {{}, write_directly(group, knob, value)};
     const auto refusal = systemd_.set(property);
     if (refusal.empty() || !group.open_in_tree()) return {};
     // Nomad's scopes, and a container whose name ends like a unit's, only look like systemd's.
-    return {refusal == Systemd::no_such_unit ? "" : refusal, write_directly(group, knob, value)};
+    return {refusal == cgroup::Systemd::no_such_unit ? "" : refusal, write_directly(group, knob, value)};
 }
 
 void Changes::write(const cgroup::Address& group, Knob knob, cgroup::Count replaced, std::int64_t value,
                     const Done& done) {
-    const bool is_per_process = knob == Knob::oom_score;
+    const bool is_per_process = rule_for(knob).is_per_process;
     if (!is_per_process && !(under_systemd_ && cgroup::as_unit_property(group, knob, value)))
         return report(done, write_directly(group, knob, value));
 
@@ -164,7 +166,7 @@ void Changes::undo(const cgroup::Address& group, Knob knob, const Done& done) {
     if (found == nullptr) return report(done, "");
     const LedgerEntry entry = *found;
     // Whose score it is gets settled process by process.
-    const auto current = knob == Knob::oom_score ? entry.ours : cgroup::read_knob(group, knob);
+    const auto current = rule_for(knob).is_per_process ? entry.ours : cgroup::read_knob(group, knob);
     if (!current && !cgroup::means_gone(cgroup::last_error()))
         return report(done, group.path + ": " + cgroup::last_error().message());
     const bool lingers_in_systemd = !current && under_systemd_ && knob != Knob::freeze && outlives_cgroup(group.path);
@@ -182,32 +184,32 @@ void Changes::undo(const cgroup::Address& group, Knob knob, const Done& done) {
 std::size_t Changes::undo_all(Scope scope, const Done& done) {
     std::vector<LedgerEntry> due;
     for (const auto& [key, entry] : ledger_.entries()) {
-        if (scope == Scope::everything || entry.knob == Knob::quota || entry.knob == Knob::freeze) due.push_back(entry);
+        if (scope == Scope::everything || rule_for(entry.knob).is_hold) due.push_back(entry);
     }
     for (const LedgerEntry& entry : due) undo(address_of(entry), entry.knob, done);
     return due.size();
 }
 
-cgroup::Count Changes::reconcile(const cgroup::Address& group) {
-    if (const LedgerEntry* entry = ledger_.find(group.inode, Knob::quota)) {
-        const auto current = cgroup::read_knob(group, Knob::quota);
-        if (current && !is_ours(*entry, current)) change(group, Knob::quota, tighter_quota(entry->ours, *current), {});
-    }
-    // Whoever thawed it may freeze it again, and that freeze would be theirs.
-    if (ledger_.find(group.inode, Knob::freeze) != nullptr && cgroup::read_knob(group, Knob::freeze) == 0)
-        ledger_.drop(group.inode, Knob::freeze);
+cgroup::Count Changes::value_before(const cgroup::Address& group, Knob knob, cgroup::Count current) const {
+    const LedgerEntry* entry = ledger_.find(group.inode, knob);
+    return entry != nullptr && (!current || is_ours(*entry, current)) ? entry->before : cgroup::Count{};
+}
 
-    const LedgerEntry* entry = ledger_.find(group.inode, Knob::weight);
-    if (entry == nullptr) return {};
-    const auto current = cgroup::read_knob(group, Knob::weight);
-    if (current && !is_ours(*entry, current)) {
-        ledger_.drop(group.inode, Knob::weight);
-        return {};
+void Changes::reconcile(const cgroup::Address& group) {
+    for (const KnobRule& rule : knob_rules) {
+        const LedgerEntry* entry = ledger_.find(group.inode, rule.knob);
+        const auto current =
+            entry == nullptr || rule.is_per_process ? cgroup::Count{} : cgroup::read_knob(group, rule.knob);
+        if (!current) continue;
+        if (is_ours(*entry, current)) {
+            if (current == entry->ours && entry->ours_earlier != entry->ours)
+                ledger_.put({entry->cgroup, entry->inode, rule.knob, entry->before, *current, *current});
+        } else if (rule.combine != nullptr) {
+            change(group, rule.knob, entry->ours, {});
+        } else {
+            ledger_.drop(group.inode, rule.knob);
+        }
     }
-    const auto before = entry->before;
-    if (current == entry->ours && entry->ours_earlier != entry->ours)
-        ledger_.put({entry->cgroup, entry->inode, Knob::weight, before, *current, *current});
-    return before;
 }
 
 void Changes::note_freeze(const cgroup::Address& group, bool begins) {

@@ -1,9 +1,10 @@
-// Reversible changes: each is noted in the ledger, made by the right road, and undone only while it is still ours.
+// Reversible changes: each is noted in the ledger, made directly or through systemd, and undone only while it is still
+// ours.
 #pragma once
 
+#include "agent/base/event_loop.hpp"
 #include "agent/enforce/ledger.hpp"
-#include "agent/enforce/systemd.hpp"
-#include "agent/loop/event_loop.hpp"
+#include "cgroup/systemd.hpp"
 
 namespace cgwarden {
 
@@ -23,8 +24,9 @@ public:
     void freeze(const cgroup::Address& group, const Done& done);
     /// Makes its processes the OOM killer's first choice. Call it again when others may have joined them.
     void raise_oom_score(const cgroup::Address& group);
-    /// For a group that has been signalled: gives it `weight`, and frees what its dying processes hold.
-    void hurry_exit(const cgroup::Address& group, cgroup::Count weight);
+    /// These two hurry the exit of a group that has been signalled.
+    void set_exit_weight(const cgroup::Address& group, std::int64_t weight);
+    void release_memory(const cgroup::Address& group);
     /// Does nothing unless the group belongs to one of systemd's units.
     void tell_unit(const cgroup::Address& group, const std::string& message);
     void undo(const cgroup::Address& group, cgroup::Knob knob, const Done& done = {});
@@ -32,10 +34,14 @@ public:
     /// Holds are throttles and freezes. Returns how many entries there were.
     std::size_t undo_all(Scope scope, const Done& done = {});
 
-    /// Call when somebody may have written to the group. Gives up a weight that somebody else has chosen, and
-    /// puts a lost throttle back. Returns the weight from before ours, while ours stands.
-    cgroup::Count reconcile(const cgroup::Address& group);
-
+    /// Call when somebody may have written to the group. Gives up or renews each change that they have overwritten.
+    void reconcile(const cgroup::Address& group);
+    [[nodiscard]] bool has_changed(const cgroup::Address& group, cgroup::Knob knob) const {
+        return ledger_.find(group.inode, knob) != nullptr;
+    }
+    /// The value from before the agent's, if `current` is the agent's.
+    [[nodiscard]] cgroup::Count value_before(const cgroup::Address& group, cgroup::Knob knob,
+                                             cgroup::Count current) const;
     /// Brackets the freeze that a kill needs on old kernels.
     void note_freeze(const cgroup::Address& group, bool begins);
 
@@ -46,7 +52,7 @@ public:
     void stop_deferring();
 
 private:
-    enum class Road { usual, direct };
+    enum class Route { usual, direct };
     struct Written {
         std::string refusal;  ///< systemd's.
         std::string error;
@@ -59,7 +65,7 @@ private:
     };
 
     void change(const cgroup::Address& group, cgroup::Knob knob, std::int64_t value, const Done& done,
-                Road road = Road::usual);
+                Route route = Route::usual);
     bool note(const LedgerEntry& entry, const Done& done);
     /// `replaced` is the present value, if the change or its undoing has to know it.
     void write(const cgroup::Address& group, cgroup::Knob knob, cgroup::Count replaced, std::int64_t value,
@@ -76,7 +82,7 @@ private:
     Warn warn_;
     Ledger ledger_;
     bool under_systemd_;
-    Systemd systemd_;
+    cgroup::Systemd systemd_;
     std::map<Ledger::Key, int> in_flight_;
     std::unique_ptr<Workers> workers_ = std::make_unique<Workers>();
 };

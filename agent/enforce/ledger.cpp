@@ -1,6 +1,6 @@
 #include "agent/enforce/ledger.hpp"
 
-#include "agent/text/units.hpp"
+#include "agent/base/units.hpp"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -14,7 +14,6 @@ namespace {
 using nlohmann::json;
 
 constexpr int ledger_format = 1;
-constexpr std::array<std::string_view, 4> knob_names{"weight", "quota", "freeze", "oom_score_adj"};
 
 // A path may be any bytes and JSON may not, so everything outside printable ASCII is percent-encoded.
 std::string encode_path(std::string_view path) {
@@ -33,9 +32,7 @@ std::string decode_path(const std::string& text) {
     return path;
 }
 
-json key_of(ino_t inode, cgroup::Knob knob) {
-    return {{"inode", inode}, {"knob", knob_names.at(static_cast<std::size_t>(knob))}};
-}
+json key_of(ino_t inode, cgroup::Knob knob) { return {{"inode", inode}, {"knob", rule_for(knob).name}}; }
 
 std::string line_for(const LedgerEntry& entry) {
     json line = key_of(entry.inode, entry.knob);
@@ -79,9 +76,9 @@ bool Ledger::load_line(std::string_view text) {
         // Inode numbers start over with each boot, and so do the cgroups.
         return line.at("boot_id") == boot_id_;
     }
-    const auto* name = std::ranges::find(knob_names, line.at("knob").get<std::string>());
-    if (name == knob_names.end()) throw std::invalid_argument("knob");
-    const Key key{line.at("inode").get<ino_t>(), static_cast<cgroup::Knob>(name - knob_names.begin())};
+    const auto* rule = std::ranges::find(knob_rules, line.at("knob").get<std::string>(), &KnobRule::name);
+    if (rule == knob_rules.end()) throw std::invalid_argument("knob");
+    const Key key{line.at("inode").get<ino_t>(), rule->knob};
     if (line.value("undone", false)) {
         entries_.erase(key);
     } else {

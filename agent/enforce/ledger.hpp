@@ -1,9 +1,9 @@
 // The record of every reversible change, written before the change is made.
 #pragma once
 
-#include "agent/text/errors.hpp"
-#include "agent/text/line_file.hpp"
-#include "cgroup/knobs.hpp"
+#include "agent/base/errors.hpp"
+#include "agent/base/line_file.hpp"
+#include "agent/enforce/knobs.hpp"
 
 #include <map>
 

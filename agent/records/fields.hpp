@@ -4,11 +4,13 @@
 // where the field is also a Prometheus gauge.
 #pragma once
 
-#include "agent/text/names.hpp"
-#include "policy/growth.hpp"
-#include "policy/queues/usage.hpp"
+#include "policy/load.hpp"
+#include "policy/names.hpp"
+#include "policy/overview.hpp"
 
 namespace cgwarden {
+
+using policy::NodeSummary, policy::PoolSummary, policy::Standing, policy::Treatment;
 
 inline constexpr std::int64_t record_format = 1;
 
@@ -29,16 +31,16 @@ struct Start {
     std::int64_t max_cpu_overruns = 0;
 };
 
-/// The part of a `node` record that follows from the snapshot.
-struct NodeSummary {
-    std::int64_t memory_used_bytes = 0;
-    std::int64_t memory_headroom_bytes = 0;
-    double cpu_used = 0;
-    std::int64_t cpu_streak = 0;
-    std::int64_t reclaim_memory_bytes = 0;
-    double reclaim_cpu = 0;
-    std::int64_t containers = 0;
+struct Report : policy::Overview {
+    Stamp stamp;
+    Start start;
     std::int64_t dropped_records = 0;
+
+    [[nodiscard]] NodeSummary summary() const {
+        NodeSummary all = summarise(measure_load(snapshot, engine.settings(), {}), engine.history(), snapshot.node);
+        all.dropped_records = dropped_records;
+        return all;
+    }
 };
 
 struct Outcome {
@@ -68,11 +70,6 @@ struct Explanation {
     std::string user_source;
     std::string weight_arithmetic;
     std::string victim_standing;
-};
-
-struct Standing {
-    policy::Count victim_rank;
-    policy::Blame blame = {};
 };
 
 /// The control socket's last word on a request.
@@ -119,9 +116,10 @@ void describe(Is<policy::Profile> auto& profile, auto&& field) {
     field("settings", profile.certainty, "`settled`; or `pending` or `unanswered` while the runtime could still change them");
     field("holds_agent", profile.holds_agent, "The agent itself runs in it");
     field("memory_request_bytes", profile.memory_request_bytes, "What it asked for", "memory_request_bytes");
-    field("memory_limit_bytes", profile.memory_limit_bytes, "The cgroup's hard limit");
+    field("memory_limit_bytes", profile.memory_limit_bytes, "The cgroup's hard limit, or that of a parent which holds no other container");
     field("cpu_weight", profile.cpu_weight, "As read, on the v2 scale", "cpu_weight");
     field("cpu_weight_managed", profile.cpu_weight_managed, "The agent may set the weight");
+    field("cpu_weight_on_parent", profile.cpu_weight_on_parent, "The weight is that of its Quadlet service or ECS task");
 }
 
 void describe(Is<policy::Usage> auto& usage, auto&& field) {
@@ -137,6 +135,7 @@ void describe(Is<policy::Usage> auto& usage, auto&& field) {
     field("cpu_percent", usage.cpu_percent, "Over the last interval; 100 is one core");
     field("cpu_time_ms", usage.cpu_time_ms, "Since the cgroup was made");
     field("cpu_throttled_ms", usage.cpu_throttled_ms, "Time held back by a quota");
+    field("memory_read_ms", usage.memory_read_ms, "When its memory was last read, by the node's `monotonic_ms`");
 }
 
 void describe(Is<policy::Share> auto& share, auto&& field) {
@@ -153,9 +152,27 @@ void describe(Is<policy::Share> auto& share, auto&& field) {
 /// The part of a `container` record that changes from sample to sample.
 void describe(Is<policy::Container> auto& container, auto&& field) {
     field("instance", container.instance, "Numbers the containers in the order in which this agent saw them; a restart gets a new one");
-    field("state", container.state, "`running`, or what the agent has done: `throttled`, `frozen`, `terminating`, `killed`");
     describe(container.usage, field);
-    describe(container.share, field);
+}
+
+void describe(Is<Treatment> auto& treatment, auto&& field) {
+    field("state", treatment.state, "`running`, or the strongest of the agent's measures that is in force: `throttled`, `frozen`, `terminating`, `killed`");
+    describe(treatment.share, field);
+}
+
+void describe(Is<policy::Pool> auto& pool, auto&& field) {
+    field("cgroup", pool.cgroup, "The path under the cgroup root");
+    field("memory_capacity_bytes", pool.memory_capacity_bytes, "Its limit, or `memory.high` if that is lower", "memory_capacity_bytes");
+    field("memory_usage_bytes", pool.memory_usage_bytes, "All that is charged to it, page cache included");
+    field("memory_unreclaimable_bytes", pool.memory_unreclaimable_bytes, "What the kernel cannot drop, by the pool's own figures");
+    field("memory_read_ms", pool.memory_read_ms, "When those were last read, by the node's `monotonic_ms`");
+}
+
+void describe(Is<PoolSummary> auto& summary, auto&& field) {
+    field("memory_used_bytes", summary.memory_used_bytes, "The pool's unreclaimable memory, as preemption counts it", "memory_used_bytes");
+    field("memory_headroom_bytes", summary.memory_headroom_bytes, "Room under the threshold; negative above it", "memory_headroom_bytes");
+    field("containers", summary.containers, "How many it holds", "containers");
+    field("watched", summary.watched, "It is watched between samples");
 }
 
 void describe(Is<policy::Demand> auto& demand, auto&& field) {
@@ -169,15 +186,24 @@ void describe(Is<policy::Demand> auto& demand, auto&& field) {
     field("granted", demand.granted, "It no longer waits, but holds a lease");
     field("takes_from_queues", demand.takes_from_queues, "Preemption between queues could win it the room");
     field("wait_left_ms", demand.wait_ms, "How much longer its caller waits");
+    field("ticket", demand.ticket, "Numbers the callers in the order in which they came to this agent");
+    field("cgroup_parent", demand.cgroup_parent, "As given to `admit`");
+}
+
+void describe(Is<policy::Ruling> auto& ruling, auto&& field) {
+    field("why", ruling.why_not, "Why it was refused");
 }
 
 void describe(Is<policy::Node> auto& node, auto&& field) {
-    field("trigger", node.trigger, "`sample`; `resume` for the first sample after a gap; `watch` for a look at memory between samples");
+    field("trigger", node.trigger, "`sample`; `resume` for the first sample after a gap; between samples, `watch` for a look at memory and `admission` for one at the demands too");
     field("monotonic_ms", node.monotonic_ms, "The clock that decisions go by; it never steps");
+    field("look_began_ms", node.look_began_ms, "Readings from this time on are fresh");
     field("memory_capacity_bytes", node.memory_capacity_bytes, "What containers may use together", "memory_capacity_bytes");
     field("host_memory_bytes", node.host_memory_bytes, "MemTotal less the huge page pool", "host_memory_bytes");
     field("host_memory_available_bytes", node.host_memory_available_bytes, "MemAvailable, plus the cache that ZFS would give back and the freed parts of transparent huge pages", "host_memory_available_bytes");
     field("host_memory_returnable_bytes", node.host_memory_returnable_bytes, "What the kernel can give back beyond that; read only above the threshold");
+    field("memory_unread_growth_bytes", node.memory_unread_growth_bytes, "Growth on the host that the containers' readings do not show");
+    field("memory_unread_shrink_bytes", node.memory_unread_shrink_bytes, "Likewise for a fall, since every container was last read");
     field("cores", node.cores, "What containers may use together", "cores");
     field("vcores", node.vcores, "The same in vcores");
     field("oom_kills", node.oom_kills, "Kills by the kernel's OOM killer since boot");
@@ -226,6 +252,7 @@ void describe(Is<ActionRecord> auto& record, auto&& field) {
     field("applied", record.outcome.applied, "False in observe mode, in `replay`, for `no_victim`, and on an error");
     field("error", record.outcome.error, "Why it could not be done");
     field("why", action.why, "The cause in words, with its figures");
+    field("pool", action.pool, "What is short of memory: `host`, `node`, or a pool's cgroup");
     field("memory_needed_bytes", action.memory_needed_bytes, "What had to be freed, dying victims already credited");
     field("memory_gain_bytes", action.memory_gain_bytes, "What ending this container frees");
     field("memory_unreclaimable_bytes", action.memory_unreclaimable_bytes, "The container's, at the decision");

@@ -1,8 +1,7 @@
 #include "agent/records/reader.hpp"
 
-#include "agent/config/rules.hpp"
-#include "agent/text/errors.hpp"
-#include "agent/text/units.hpp"
+#include "agent/base/errors.hpp"
+#include "agent/base/units.hpp"
 
 #include <fmt/core.h>
 #include <simdjson.h>
@@ -10,12 +9,6 @@
 #include <cmath>
 
 namespace cgwarden {
-namespace {
-
-/// Leaves room to add up a node's worth of figures.
-constexpr double largest_figure = 0x1p48;
-
-}  // namespace
 
 struct RecordReader::Parsed {
     using Member = std::pair<std::string_view, simdjson::dom::element>;
@@ -41,7 +34,7 @@ struct RecordReader::Parsed {
     std::size_t next = 0;
 };
 
-RecordReader::RecordReader() : parsed_(std::make_unique<Parsed>()) {}
+RecordReader::RecordReader(int figure_bits) : parsed_(std::make_unique<Parsed>()), figure_bits_(figure_bits) {}
 RecordReader::~RecordReader() = default;
 
 const char* RecordReader::parse(std::string_view line) {
@@ -84,9 +77,10 @@ void RecordReader::read_field(std::string_view name, policy::Real& value) {
         const auto text = found->is_string() ? found->get_string().value_unsafe() : "";
         value = name.ends_with("_bytes") ? policy::Real(parse_size_bytes(text)) : parse_decimal(text);
     }
+    const auto largest_figure = static_cast<double>(std::int64_t{1} << figure_bits_);
     const bool may_be_negative = name == "priority" || name == "memory_headroom_bytes";
     if (value < (may_be_negative ? -largest_figure : 0) || value > largest_figure)
-        reject(name, may_be_negative ? "a number" : "a number from 0 to 2^48");
+        reject(name, may_be_negative ? "a number" : fmt::format("a number from 0 to 2^{}", figure_bits_));
 }
 
 void RecordReader::read_field(std::string_view name, policy::Count& value) {
@@ -136,14 +130,15 @@ void RecordReader::read_field(std::string_view name, policy::Labels& labels) {
     }
 }
 
-policy::Container read_container(RecordReader& reader, policy::Profile& profile) {
+policy::Container read_container(RecordReader& reader, policy::Profile& profile, Treatment& treatment) {
     policy::Container container;
     reader.read(profile);
     reader.read(container);
+    reader.read(treatment);
     if (profile.id.empty()) reader.reject("id", "the container's id");
     if (!profile.memory_request_bytes && !reader.has("memory_request_bytes"))
         profile.memory_request_bytes = profile.memory_limit_bytes;
-    if (container.share.vcores != container.share.cores_entitled) profile.declared_vcores = container.share.vcores;
+    if (treatment.share.vcores != treatment.share.cores_entitled) profile.declared_vcores = treatment.share.vcores;
     return container;
 }
 
@@ -153,13 +148,18 @@ policy::Demand read_demand(RecordReader& reader) {
     // Written by hand with no class, a queue's demand asks for fairness alone.
     if (!demand.queue.empty() && !reader.has("class")) demand.service_class = policy::Class::opportunistic;
     if (demand.count > max_count) reader.reject("count", fmt::format("at most {}", max_count));
-    if (!reader.has("memory_bytes") || demand.total_bytes() > max_size_bytes)
+    if (!reader.has("memory_bytes") || demand.memory_bytes > max_size_bytes || demand.total_bytes() > max_size_bytes)
         reader.reject("memory_bytes", "a size, at most 256 TiB for all containers together");
     if (std::abs(demand.priority) > max_priority)
         reader.reject("priority", fmt::format("at most {} either way", max_priority));
     for (const char* name : {"queue", "app", "user"}) {
         if (reader.text(name).size() > max_name_bytes)
             reader.reject(name, fmt::format("a name of at most {} bytes", max_name_bytes));
+    }
+    if (auto& parent = demand.cgroup_parent; !parent.empty()) {
+        if (!parent.starts_with('/'))
+            reader.reject("cgroup_parent", "a path from the cgroup root, such as \"/batch.slice\"");
+        while (parent.size() > 1 && parent.ends_with('/')) parent.pop_back();
     }
     return demand;
 }

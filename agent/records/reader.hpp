@@ -9,7 +9,8 @@ namespace cgwarden {
 /// A field of the wrong kind throws InputError, naming the field; the caller knows the line.
 class RecordReader {
 public:
-    RecordReader();
+    /// The default takes any one figure of the kernel's, and leaves room to add up a node's worth of them.
+    explicit RecordReader(int figure_bits = 50);
     ~RecordReader();
 
     /// Returns why the line is no JSON object, or null.
@@ -63,10 +64,11 @@ public:
 private:
     struct Parsed;
     std::unique_ptr<Parsed> parsed_;
+    int figure_bits_;
 };
 
 /// Reads a `container` record, filling in what a hand-written one may leave out.
-[[nodiscard]] policy::Container read_container(RecordReader& reader, policy::Profile& profile);
+[[nodiscard]] policy::Container read_container(RecordReader& reader, policy::Profile& profile, Treatment& treatment);
 
 /// Reads a `demand` record or an `admit` request, and checks its ranges.
 [[nodiscard]] policy::Demand read_demand(RecordReader& reader);

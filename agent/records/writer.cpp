@@ -1,8 +1,7 @@
 #include "agent/records/writer.hpp"
 
-#include "agent/text/escape.hpp"
-#include "agent/text/units.hpp"
-#include "policy/load.hpp"
+#include "agent/base/escape.hpp"
+#include "agent/base/units.hpp"
 
 #include <fmt/compile.h>
 
@@ -74,23 +73,13 @@ ActionRecord make_action_record(const policy::Action& action, const Stamp& stamp
     return record;
 }
 
-NodeSummary summarise(const policy::Load& load, const policy::Plan& plan, const policy::Node& node) {
-    return {.memory_used_bytes = load.memory[policy::node_gauge].used_bytes,
-            .memory_headroom_bytes = policy::headroom_bytes(load),
-            .cpu_used = std::min(1.0, load.cores_used / node.cores),
-            .cpu_streak = plan.cpu_streak,
-            .reclaim_memory_bytes = policy::reclaim_memory_bytes(load),
-            .reclaim_cpu = plan.reclaim_cpu,
-            .containers = load.containers};
-}
-
-void SnapshotWriter::append(std::string& out, const Stamp& stamp, const policy::Snapshot& snapshot,
-                            const policy::Settings& settings, const NodeSummary& summary,
-                            const std::vector<Standing>& standings) {
-    constexpr std::size_t usual_record_bytes = 1200;
+void SnapshotWriter::append(std::string& out, const Report& report, const std::vector<Standing>& standings) {
+    const policy::Snapshot& snapshot = report.snapshot;
+    constexpr std::size_t usual_record_bytes = 1250;
     out.reserve(out.size() + (snapshot.containers.size() + 1) * usual_record_bytes);
     std::string stamp_fields;
-    append_fields(stamp_fields, stamp);
+    append_fields(stamp_fields, report.stamp);
+    const auto treatments = report.treatments();
 
     profiles_.resize(snapshot.containers.size());
     for (std::size_t index = 0; index < snapshot.containers.size(); ++index) {
@@ -101,15 +90,18 @@ void SnapshotWriter::append(std::string& out, const Stamp& stamp, const policy::
             return fields;
         });
         if (standings.empty()) {
-            append_record(out, "container", stamp_fields, profile_fields, container);
+            append_record(out, "container", stamp_fields, profile_fields, container, treatments[index]);
         } else {
-            append_record(out, "container", stamp_fields, profile_fields, container, standings[index]);
+            append_record(out, "container", stamp_fields, profile_fields, container, treatments[index],
+                          standings[index]);
         }
     }
-    for (const policy::Demand& demand : snapshot.demands) append_record(out, "demand", stamp_fields, demand);
-    for (const auto& queue : policy::queue_statistics(snapshot, settings))
-        append_record(out, "queue", stamp_fields, queue);
-    append_record(out, "node", stamp_fields, snapshot.node, summary);
+    const auto pools = report.pool_summaries();
+    for (std::size_t index = 0; index < pools.size(); ++index)
+        append_record(out, "pool", stamp_fields, snapshot.pools[index], pools[index]);
+    for (const policy::Demand& demand : report.demands) append_record(out, "demand", stamp_fields, demand);
+    for (const auto& queue : report.queues()) append_record(out, "queue", stamp_fields, queue);
+    append_record(out, "node", stamp_fields, snapshot.node, report.summary());
 }
 
 }  // namespace cgwarden

@@ -62,15 +62,15 @@ void append_record(std::string& out, std::string_view type, const auto&... parts
 }
 
 [[nodiscard]] ActionRecord make_action_record(const policy::Action& action, const Stamp& stamp);
-[[nodiscard]] NodeSummary summarise(const policy::Load& load, const policy::Plan& plan, const policy::Node& node);
+[[nodiscard]] inline std::string admission_record(const policy::Ruling& ruling, const Stamp& stamp) {
+    return record_line("admission", stamp, ruling.demand, ruling);
+}
 
 /// Writes whole snapshots, formatting each container's profile only when it has changed.
 class SnapshotWriter {
 public:
     /// With `standings`, one for each container, the records also tell the victim order.
-    void append(std::string& out, const Stamp& stamp, const policy::Snapshot& snapshot,
-                const policy::Settings& settings, const NodeSummary& summary,
-                const std::vector<Standing>& standings = {});
+    void append(std::string& out, const Report& report, const std::vector<Standing>& standings = {});
 
 private:
     ProfileTexts profiles_;

@@ -1,8 +1,8 @@
 #include "agent/replay/lines.hpp"
 
-#include "agent/loop/event_loop.hpp"
-#include "agent/text/errors.hpp"
-#include "agent/text/units.hpp"
+#include "agent/base/clock.hpp"
+#include "agent/base/errors.hpp"
+#include "agent/base/units.hpp"
 #include "cgroup/file.hpp"
 
 #include <fmt/core.h>

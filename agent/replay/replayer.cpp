@@ -1,8 +1,8 @@
 #include "agent/replay/replayer.hpp"
 
-#include "agent/text/units.hpp"
+#include "agent/base/units.hpp"
 #include "cgroup/tree.hpp"
-#include "policy/decide.hpp"
+#include "policy/pools.hpp"
 #include "policy/shares.hpp"
 
 #include <fmt/core.h>
@@ -49,12 +49,13 @@ void Replayer::take(std::string_view line, std::size_t number) {
         return foreign_.add(number);
     }
     const std::string type = reader_.word("type").value_or("");
-    if (type == "container" || type == "demand") return take_member(type == "container");
+    if (type == "container" || type == "demand" || type == "pool") return take_member(type);
+    if (type == "action") return take_outcome();
     if (type == "node") return take_node();
     if (type == "start") return take_start();
     if (type == "exit") {
         known_.erase(reader_.text("id"));
-    } else if (type != "action" && type != "queue" && type != "message") {
+    } else if (type != "admission" && type != "queue" && type != "message") {
         if (reader_.has("memory_unreclaimable_bytes") || reader_.has("memory_capacity_bytes"))
             reader_.reject("type", R"("container", "demand" or "node")");
         foreign_.add(number);
@@ -62,8 +63,10 @@ void Replayer::take(std::string_view line, std::size_t number) {
 }
 
 void Replayer::take_start() {
-    if (reader_.get<Start>().format > record_format)
+    const auto start = reader_.get<Start>();
+    if (start.format > record_format)
         reader_.reject("format", fmt::format("{}; this log is from a later cgwarden", record_format));
+    if (std::exchange(mode_, start.mode).value_or(start.mode) != start.mode) engine_.forget_actions();
     // A reload writes a start record too, but goes on counting.
     if (reader_.get<Stamp>().seq > 0) return;
     discard_open_snapshot();
@@ -71,6 +74,8 @@ void Replayer::take_start() {
     last_seq_.reset();
     last_monotonic_ms_.reset();
     ++run_;
+    engine_.forget_callers();
+    judged_tickets_.clear();
     for (auto& [id, known] : known_) known.recorded_instance = 0;
 }
 
@@ -80,33 +85,59 @@ void Replayer::discard_open_snapshot() {
             known->second.last_snapshot = snapshots_;
     }
     snapshot_.containers.clear();
+    snapshot_.pools.clear();
     snapshot_.demands.clear();
+    snapshot_.branches.clear();
+    states_.clear();
     open_bytes_ = 0;
 }
 
-void Replayer::take_member(bool is_container) {
+void Replayer::take_member(const std::string& type) {
     policy::Count seq;
     reader_.read_field("seq", seq);
     // A full disk can cost a snapshot its closing record.
     if (seq && open_seq_ && seq != open_seq_) discard_open_snapshot();
     open_seq_ = seq;
-    if (snapshot_.containers.size() + snapshot_.demands.size() >= cgroup::max_cgroups ||
+    if (snapshot_.containers.size() + snapshot_.pools.size() + snapshot_.demands.size() >= cgroup::max_cgroups ||
         open_bytes_ > most_bytes_in_snapshot) {
         throw InputError(fmt::format("a snapshot holds at most {} containers and 256 PiB; is a node record missing?",
                                      cgroup::max_cgroups));
     }
-    if (!is_container) {
+    if (type == "container") return take_container();
+    if (type == "demand") {
         open_bytes_ += static_cast<double>(snapshot_.demands.emplace_back(read_demand(reader_)).total_bytes());
         return;
     }
+    const policy::Pool& pool = snapshot_.pools.emplace_back(reader_.get<policy::Pool>());
+    if (!pool.cgroup.starts_with('/'))
+        reader_.reject("cgroup", "a path from the cgroup root, such as \"/batch.slice\"");
+    if (pool.memory_capacity_bytes == 0) reader_.reject("memory_capacity_bytes", "a size above 0");
+}
+
+void Replayer::take_outcome() {
+    const auto known = known_.find(reader_.text("id"));
+    const auto verb = parse_name<policy::Verb>(reader_.text("action"));
+    if (known == known_.end() || !verb) return;
+    const auto own = untold_.find({known->second.instance, *verb});
+    if (own == untold_.end() || own->second.first != reader_.get<Stamp>().seq) return;
+    const Outcome outcome = reader_.get<ActionRecord>().outcome;
+    if (outcome.applied || !outcome.error.empty()) engine_.note_outcome(own->second.second, outcome.applied);
+    untold_.erase(own);
+}
+
+void Replayer::take_container() {
+    Treatment treatment;
     const auto profile = std::make_shared<policy::Profile>();
-    policy::Container container = read_container(reader_, *profile);
+    policy::Container container = read_container(reader_, *profile, treatment);
     reader_.read_field("labels", profile->labels);
     saw_labels_ = saw_labels_ || !profile->labels.empty();
-    if (!config_.rules.empty()) choose_by_rules(config_.rules, *profile, LabelTrust::full).apply_to(*profile);
+    if (!config_.rules.all().empty()) choose_by_rules(config_.rules, *profile, LabelTrust::full).apply_to(*profile);
     container.instance = identify(*profile, container.instance);
     container.profile = profile;
     open_bytes_ += static_cast<double>(policy::used_bytes(container) + policy::allocated_bytes(container));
+    if (treatment.share.has_cpu_rivals)
+        snapshot_.branches[std::string(policy::weight_parent(*profile))].holds_processes = true;
+    states_.push_back(treatment.state);
     snapshot_.containers.push_back(std::move(container));
 }
 
@@ -138,6 +169,26 @@ void Replayer::advance_clock(const Stamp& stamp, policy::Node& node) {
     last_unix_ms_ = unix_time;
 }
 
+void Replayer::follow_recorded_run() {
+    // The recorded run's victims are dying whoever chose them, and what it shows as running is held by nothing.
+    for (std::size_t slot = 0; slot < states_.size(); ++slot) {
+        const policy::Container& container = snapshot_.containers[slot];
+        const policy::State state = states_[slot];
+        if (state == engine_.history().state_of(container.instance)) continue;
+        if (state == policy::State::running) engine_.note_lifted(container.instance);
+        if (state < policy::State::terminating) continue;
+        const auto verb = state == policy::State::killed ? policy::Verb::kill : policy::Verb::terminate;
+        engine_.note_outcome(policy::action_on(container, verb, {}), true);
+    }
+    // A caller whom the engine has judged holds the engine's own lease, or none.
+    const auto judged = std::exchange(judged_tickets_, {});
+    std::erase_if(snapshot_.demands, [&](const policy::Demand& demand) {
+        const bool is_judged = demand.ticket && (!demand.granted || judged.contains(*demand.ticket));
+        if (is_judged) judged_tickets_.insert(*demand.ticket);
+        return is_judged && demand.granted;
+    });
+}
+
 void Replayer::take_node() {
     Stamp stamp = reader_.get<Stamp>();
     if (!stamp.time.unix_ms) reader_.reject("time", "a time such as \"2027-01-31T12:00:00Z\"");
@@ -157,8 +208,18 @@ void Replayer::take_node() {
         node.trigger = policy::Trigger::resume;
     advance_clock(stamp, node);
 
-    policy::assign_shares(snapshot_, config_.policy.shares, history_);
-    decided_(stamp, snapshot_, policy::decide(snapshot_, config_.policy, history_));
+    // There is no reading fresher than the recorded one.
+    node.look_began_ms = 0;
+    policy::link_pools(snapshot_);
+    follow_recorded_run();
+    const policy::Plan plan = engine_.step(snapshot_);
+    decided_(stamp, snapshot_, plan, engine_.history());
+    for (const policy::Action& action : plan.actions) {
+        if (action.profile) untold_[{action.instance, action.verb}] = {stamp.seq, action};
+    }
+    constexpr std::int64_t snapshots_to_wait = 1'000;
+    std::erase_if(untold_,
+                  [&](const auto& entry) { return std::abs(stamp.seq - entry.second.first) > snapshots_to_wait; });
 
     ++snapshots_;
     std::erase_if(known_, [&](const auto& entry) { return entry.second.last_snapshot < snapshots_; });
@@ -192,7 +253,8 @@ std::vector<std::string> Replayer::finish() const {
         notes.push_back(
             fmt::format("the last {} record(s) were not replayed: no node record closes their snapshot", open));
     }
-    if (!saw_labels_ && std::ranges::any_of(config_.rules, [](const Rule& rule) { return !rule.labels.empty(); })) {
+    if (!saw_labels_ &&
+        std::ranges::any_of(config_.rules.all(), [](const Rule& rule) { return !rule.labels.empty(); })) {
         notes.emplace_back(
             "records hold no labels, so rules on labels matched nothing; the recorded settings stood in for them");
     }

@@ -1,10 +1,10 @@
-// Rebuilds snapshots from JSON lines and runs the policy over them.
+// Rebuilds snapshots from JSON lines and their outcomes, and drives the engine with them.
 #pragma once
 
+#include "agent/base/errors.hpp"
 #include "agent/config/config.hpp"
 #include "agent/records/reader.hpp"
-#include "agent/text/errors.hpp"
-#include "policy/history.hpp"
+#include "policy/engine.hpp"
 
 #include <unordered_map>
 
@@ -12,10 +12,11 @@ namespace cgwarden {
 
 class Replayer {
 public:
-    using Decided = std::function<void(const Stamp&, const policy::Snapshot&, const policy::Plan&)>;
+    using Decided =
+        std::function<void(const Stamp&, const policy::Snapshot&, const policy::Plan&, const policy::History&)>;
 
     Replayer(const Config& config, std::string source_name, Decided decided)
-        : config_(config), source_name_(std::move(source_name)), decided_(std::move(decided)) {}
+        : config_(config), source_name_(std::move(source_name)), decided_(std::move(decided)), engine_(config.policy) {}
 
     /// Throws InputError, naming the line.
     void feed(std::string_view line, std::size_t number);
@@ -38,18 +39,26 @@ private:
 
     void take(std::string_view line, std::size_t number);
     void take_start();
-    void take_member(bool is_container);
+    void take_member(const std::string& type);
+    void take_container();
+    void take_outcome();
     void take_node();
     policy::Instance identify(const policy::Profile& profile, policy::Instance recorded_instance);
     void advance_clock(const Stamp& stamp, policy::Node& node);
     void discard_open_snapshot();
+    void follow_recorded_run();
 
     const Config& config_;
     std::string source_name_;
     Decided decided_;
     RecordReader reader_;
     policy::Snapshot snapshot_;
-    policy::History history_;
+    std::vector<policy::State> states_;  ///< As recorded, for each of its containers.
+    policy::Engine engine_;
+    /// The engine's actions, with their snapshots' numbers, until the log tells how the same one went.
+    std::map<std::pair<policy::Instance, policy::Verb>, std::pair<std::int64_t, policy::Action>> untold_;
+    std::set<std::int64_t> judged_tickets_;
+    std::optional<Mode> mode_;
     std::unordered_map<std::string, Known> known_;
 
     std::int64_t snapshots_ = 0;

@@ -1,8 +1,8 @@
 #include "agent/replay/what_if.hpp"
 
+#include "agent/base/escape.hpp"
+#include "agent/base/units.hpp"
 #include "agent/records/writer.hpp"
-#include "agent/text/escape.hpp"
-#include "agent/text/units.hpp"
 #include "policy/load.hpp"
 
 #include <fmt/core.h>
@@ -31,7 +31,7 @@ void WhatIf::add(const Stamp& stamp, const policy::Snapshot& snapshot, const pol
     last_monotonic_ms_ = node.monotonic_ms;
     const double cpu_used = plan.load.cores_used / node.cores;
     covered_ms_ += span_ms;
-    over_memory_ms_ += policy::headroom_bytes(plan.load) < 0 ? span_ms : 0;
+    over_memory_ms_ += policy::least_headroom_bytes(plan.load) < 0 ? span_ms : 0;
     over_cpu_ms_ += cpu_used > settings_.preemption.cpu ? span_ms : 0;
     peak_cpu_ = std::max(peak_cpu_, std::min(1.0, cpu_used));
     if (const policy::Gauge& memory = plan.load.memory[policy::node_gauge]; memory.used_bytes >= peak_memory_bytes_) {

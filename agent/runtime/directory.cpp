@@ -38,9 +38,9 @@ Directory::Source* Directory::source_for(const cgroup::Match& container) {
     const auto socket = socket_for(container, paths_);
     if (socket.empty()) return nullptr;
     Source& source = sources_[socket];
-    if (!source.engine) {
-        source.engine =
-            std::make_unique<Engine>(loop_, socket, container.rootless_user, [this, &source](const std::string& id) {
+    if (!source.api) {
+        source.api =
+            std::make_unique<DockerApi>(loop_, socket, container.rootless_user, [this, &source](const std::string& id) {
                 for (const auto& [instance, followed] : followed_) {
                     if (followed.source == &source && (id.empty() || id == followed.container.id)) ask(instance);
                 }
@@ -51,7 +51,7 @@ Directory::Source* Directory::source_for(const cgroup::Match& container) {
 
 void Directory::attach_source(Followed& followed) {
     followed.source = source_for(followed.container);
-    if (followed.source != nullptr && followed.source->followers++ == 0) followed.source->engine->want_events(true);
+    if (followed.source != nullptr && followed.source->followers++ == 0) followed.source->api->want_events(true);
 }
 
 void Directory::keep_answers_in(const std::string& path) {
@@ -87,7 +87,7 @@ void Directory::forget(policy::Instance instance) {
     if (!gone) return;
     retry_at_ms_.erase(instance);
     Followed& followed = gone.mapped();
-    if (followed.source != nullptr && --followed.source->followers == 0) followed.source->engine->want_events(false);
+    if (followed.source != nullptr && --followed.source->followers == 0) followed.source->api->want_events(false);
     if (followed.answer.identity) departed_.push_back(std::move(followed));
     if (departed_.size() > most_departed) departed_.pop_front();
 }
@@ -105,12 +105,12 @@ void Directory::ask(policy::Instance instance) {
     followed.ask_again = std::exchange(followed.asking, true);
     if (followed.ask_again) return;
     if (followed.source == nullptr) return ask_files(instance, {Lookup::absent});
-    followed.source->engine->inspect(followed.container.id,
-                                     [this, instance, runtime = followed.container.runtime](Answer answer) {
-                                         if (answer.lookup == Lookup::found || runtime == Runtime::docker)
-                                             return conclude(instance, answer);
-                                         ask_files(instance, std::move(answer));
-                                     });
+    followed.source->api->inspect(followed.container.id,
+                                  [this, instance, runtime = followed.container.runtime](Answer answer) {
+                                      if (answer.lookup == Lookup::found || runtime == Runtime::docker)
+                                          return conclude(instance, answer);
+                                      ask_files(instance, std::move(answer));
+                                  });
 }
 
 void Directory::ask_files(policy::Instance instance, Answer from_engine) {

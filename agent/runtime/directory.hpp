@@ -1,10 +1,10 @@
 // Finds out who containers are, from whichever source their runtime has, and keeps the answers current.
 #pragma once
 
+#include "agent/base/errors.hpp"
 #include "agent/config/config.hpp"
-#include "agent/runtime/engine.hpp"
+#include "agent/runtime/docker_api.hpp"
 #include "agent/runtime/identity_store.hpp"
-#include "agent/text/errors.hpp"
 #include "cgroup/patterns.hpp"
 
 #include <deque>
@@ -28,7 +28,7 @@ public:
 
 private:
     struct Source {
-        std::unique_ptr<Engine> engine;
+        std::unique_ptr<DockerApi> api;
         std::size_t followers = 0;
     };
     struct Followed {

@@ -1,6 +1,6 @@
 #include "agent/runtime/identity.hpp"
 
-#include "agent/text/units.hpp"
+#include "agent/base/units.hpp"
 
 #include <nlohmann/json.hpp>
 

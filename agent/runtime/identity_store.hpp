@@ -1,8 +1,8 @@
 // The daemons' answers, kept in a file so that a restarted agent knows who is who even while a daemon hangs.
 #pragma once
 
+#include "agent/base/line_file.hpp"
 #include "agent/runtime/identity.hpp"
-#include "agent/text/line_file.hpp"
 #include "cgroup/patterns.hpp"
 
 #include <unordered_map>

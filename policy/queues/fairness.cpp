@@ -9,16 +9,14 @@
 namespace cgwarden::policy {
 
 void plan_fairness(const Snapshot& snapshot, const Settings& settings, History& history, Plan& plan) {
+    const std::vector<Demand>& demands = history.bookings.demands;
     std::vector<Selection> selected;
-    if (!settings.queues.all().empty() && !std::ranges::all_of(snapshot.demands, &Demand::granted))
-        selected = select_round(snapshot, settings, history);
+    if (!settings.queues.all().empty() && !std::ranges::all_of(demands, &Demand::granted))
+        selected = select_round(snapshot, demands, settings, history);
     // The forecast is dear, so it is made only when somebody would be taken.
-    Snapshot narrowed;
     if (!selected.empty()) {
-        if (auto served = demands_worth_serving(snapshot, settings, history); served.size() < snapshot.demands.size()) {
-            narrowed = {snapshot.node, snapshot.containers, std::move(served), snapshot.warming_bytes, {}};
-            selected = select_round(narrowed, settings, history);
-        }
+        if (const auto served = demands_worth_serving(snapshot, settings, history); served.size() < demands.size())
+            selected = select_round(snapshot, served, settings, history);
     }
 
     // A warning lapses unless this round selects its container again.

@@ -3,6 +3,7 @@
 #include "policy/admission.hpp"
 #include "policy/endings.hpp"
 #include "policy/load.hpp"
+#include "policy/pools.hpp"
 #include "policy/queues/round.hpp"
 
 #include <algorithm>
@@ -21,11 +22,12 @@ public:
     Future(const Snapshot& snapshot, const Settings& settings, const History& history, std::set<std::size_t> hopeful)
         : settings_(settings),
           history_(history),
-          future_{snapshot.node, snapshot.containers, {}, snapshot.warming_bytes, {}},
-          demands_(snapshot.demands),
+          future_{snapshot.node, snapshot.containers, snapshot.pools, {}, {}},
+          shown_(history.bookings),
+          demands_(history.bookings.demands),
           unmet_(std::move(hopeful)) {
         remove([&](const Container& container) {
-            return is_credited(container, history) || history.ended_on_paper(container.instance);
+            return is_credited(container, history) || history.ended_in_simulation(container.instance);
         });
     }
 
@@ -37,7 +39,7 @@ public:
             show_demands([&](std::size_t index) { return unmet_.contains(index); });
             std::set<Instance> victims;
             std::int64_t warning_ms = 0;
-            for (const Selection& selection : select_round(future_, settings_, history_)) {
+            for (const Selection& selection : select_round(future_, shown_.demands, settings_, history_)) {
                 victims.insert(selection.container->instance);
                 warning_ms = std::max(warning_ms, warning_left_ms(selection.container->instance, round));
             }
@@ -72,6 +74,10 @@ private:
             if (!goes(container)) return false;
             if (auto& available_bytes = future_.node.host_memory_available_bytes)
                 *available_bytes += memory_gain_bytes(container);
+            for_each_pool(future_.pools, container.pool, [&](std::size_t pool) {
+                if (auto& held = future_.pools[pool].memory_unreclaimable_bytes)
+                    *held -= memory_gain_bytes(container, first_pool_gauge + pool);
+            });
             return true;
         });
     }
@@ -79,11 +85,11 @@ private:
     /// Leases are always shown. Returns the index of each demand that is.
     std::vector<std::size_t> show_demands(const std::function<bool(std::size_t)>& is_shown) {
         std::vector<std::size_t> shown;
-        future_.demands.clear();
+        shown_.demands.clear();
         for (std::size_t index = 0; index < demands_.size(); ++index) {
             if (!demands_[index].granted && !is_shown(index)) continue;
             shown.push_back(index);
-            future_.demands.push_back(demands_[index]);
+            shown_.demands.push_back(demands_[index]);
         }
         return shown;
     }
@@ -91,7 +97,7 @@ private:
     void grant_what_fits(std::int64_t after_ms) {
         // Every caller holds a place in line, hopeful or not.
         const auto callers = show_demands([&](std::size_t index) { return demands_[index].wait_ms.has_value(); });
-        const auto verdicts = callers.empty() ? std::vector<Verdict>{} : judge_demands(future_, settings_, {});
+        const auto verdicts = callers.empty() ? std::vector<Verdict>{} : judge_demands(future_, shown_, settings_, {});
         for (std::size_t place = 0; place < callers.size(); ++place) {
             const auto index = callers[place];
             if (verdicts[place].kind != Verdict::Kind::grant || !waits_past(index, after_ms)) continue;
@@ -99,7 +105,7 @@ private:
             unmet_.erase(index);
         }
         // Separate launches gain from room for any one of them.
-        const auto room_bytes = unbooked_bytes(measure_queues(future_, settings_, {}), future_.node);
+        const auto room_bytes = unbooked_bytes(measure_queues(future_, shown_.demands, settings_, {}), future_.node);
         std::erase_if(unmet_, [&](std::size_t index) {
             return !demands_[index].wait_ms && demands_[index].memory_bytes <= room_bytes;
         });
@@ -108,6 +114,7 @@ private:
     const Settings& settings_;
     const History& history_;
     Snapshot future_;
+    Bookings shown_;
     std::vector<Demand> demands_;
     std::set<std::size_t> unmet_;
 };
@@ -115,12 +122,13 @@ private:
 }  // namespace
 
 std::vector<Demand> demands_worth_serving(const Snapshot& snapshot, const Settings& settings, const History& history) {
+    const std::vector<Demand>& demands = history.bookings.demands;
     const auto waits_in_queue = [&](const Demand& demand) {
         return !demand.granted && settings.queues.find_leaf(demand.queue);
     };
     std::set<std::size_t> hopeful;
-    for (std::size_t index = 0; index < snapshot.demands.size(); ++index) {
-        if (waits_in_queue(snapshot.demands[index])) hopeful.insert(index);
+    for (std::size_t index = 0; index < demands.size(); ++index) {
+        if (waits_in_queue(demands[index])) hopeful.insert(index);
     }
     // Dropping a demand changes the rounds for the others, so they are played until all who are left get their room.
     while (!hopeful.empty()) {
@@ -129,9 +137,8 @@ std::vector<Demand> demands_worth_serving(const Snapshot& snapshot, const Settin
         for (const auto index : unmet) hopeful.erase(index);
     }
     std::vector<Demand> served;
-    for (std::size_t index = 0; index < snapshot.demands.size(); ++index) {
-        if (hopeful.contains(index) || !waits_in_queue(snapshot.demands[index]))
-            served.push_back(snapshot.demands[index]);
+    for (std::size_t index = 0; index < demands.size(); ++index) {
+        if (hopeful.contains(index) || !waits_in_queue(demands[index])) served.push_back(demands[index]);
     }
     return served;
 }

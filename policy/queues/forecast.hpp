@@ -6,7 +6,7 @@
 
 namespace cgwarden::policy {
 
-/// The snapshot's demands, less the queues' waiting ones that the rounds would not satisfy before their callers give
+/// The booked demands, less the queues' waiting ones that the rounds would not satisfy before their callers give
 /// up.
 [[nodiscard]] std::vector<Demand> demands_worth_serving(const Snapshot& snapshot, const Settings& settings,
                                                         const History& history);

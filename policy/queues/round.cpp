@@ -19,12 +19,13 @@ std::int64_t dead_zone_top_bytes(const QueueUsage& usage, const Settings& settin
 
 class Round {
 public:
-    Round(const Snapshot& snapshot, const Settings& settings, const History& history)
+    Round(const Snapshot& snapshot, const std::vector<Demand>& demands, const Settings& settings,
+          const History& history)
         : snapshot_(snapshot),
           settings_(settings),
           history_(history),
           tree_(settings.queues.all()),
-          usages_(measure_queues(snapshot, settings, history)),
+          usages_(measure_queues(snapshot, demands, settings, history)),
           ideals_(ideal_allocation(settings.queues, usages_, snapshot.node.memory_capacity_bytes)),
           budget_(portion_bytes(snapshot.node.memory_capacity_bytes, settings.queue_preemption.per_round)),
           leaving_(tree_.size()),
@@ -118,8 +119,9 @@ private:
 
 }  // namespace
 
-std::vector<Selection> select_round(const Snapshot& snapshot, const Settings& settings, const History& history) {
-    Round round(snapshot, settings, history);
+std::vector<Selection> select_round(const Snapshot& snapshot, const std::vector<Demand>& demands,
+                                    const Settings& settings, const History& history) {
+    Round round(snapshot, demands, settings, history);
     round.select_between_queues();
     if (settings.queue_preemption.within_queue.enabled) round.select_within_queues();
     return round.selected();

@@ -11,8 +11,8 @@ struct Selection {
     std::string why;
 };
 
-[[nodiscard]] std::vector<Selection> select_round(const Snapshot& snapshot, const Settings& settings,
-                                                  const History& history);
+[[nodiscard]] std::vector<Selection> select_round(const Snapshot& snapshot, const std::vector<Demand>& demands,
+                                                  const Settings& settings, const History& history);
 
 /// All that a leaf would give to other queues over any number of rounds.
 [[nodiscard]] std::int64_t yieldable_bytes(std::size_t leaf, const QueueUsages& usages, const Settings& settings,

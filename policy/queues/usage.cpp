@@ -23,16 +23,17 @@ std::int64_t count_applications(const QueueUsage& usage) {
 
 }  // namespace
 
-QueueUsages measure_queues(const Snapshot& snapshot, const Settings& settings, const History& history) {
+QueueUsages measure_queues(const Snapshot& snapshot, const std::vector<Demand>& demands, const Settings& settings,
+                           const History& history) {
     const auto& tree = settings.queues.all();
     QueueUsages usages{std::vector<QueueUsage>(tree.size())};
     for (const Container& container : snapshot.containers) {
-        if (history.ended_on_paper(container.instance)) continue;
+        if (history.ended_in_simulation(container.instance)) continue;
         const auto leaf = settings.queues.find_leaf(container.profile->queue);
         (leaf ? usages.queues[*leaf].used_bytes : usages.unqueued_bytes) += allocated_bytes(container);
         if (leaf) usages.queues[*leaf].containers.push_back(&container);
     }
-    for (const Demand& demand : snapshot.demands) {
+    for (const Demand& demand : demands) {
         const auto leaf = settings.queues.find_leaf(demand.queue);
         if (demand.granted) (leaf ? usages.queues[*leaf].used_bytes : usages.unqueued_bytes) += demand.total_bytes();
         if (!leaf) continue;
@@ -61,10 +62,11 @@ std::int64_t unbooked_bytes(const QueueUsages& usages, const Node& node) {
            (usages.queues.empty() ? 0 : usages.queues[0].used_bytes);
 }
 
-std::vector<QueueStatistics> queue_statistics(const Snapshot& snapshot, const Settings& settings) {
+std::vector<QueueStatistics> queue_statistics(const Snapshot& snapshot, const std::vector<Demand>& demands,
+                                              const Settings& settings) {
     const auto& tree = settings.queues.all();
     if (tree.empty()) return {};
-    const auto usages = measure_queues(snapshot, settings, {}).queues;
+    const auto usages = measure_queues(snapshot, demands, settings, {}).queues;
     std::vector<QueueStatistics> all(tree.size());
     for (auto index = tree.size(); index-- > 0;) {
         const Queue& queue = tree[index];

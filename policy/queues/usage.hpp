@@ -22,7 +22,8 @@ struct QueueUsages {
     std::int64_t unqueued_bytes = 0;
 };
 
-[[nodiscard]] QueueUsages measure_queues(const Snapshot& snapshot, const Settings& settings, const History& history);
+[[nodiscard]] QueueUsages measure_queues(const Snapshot& snapshot, const std::vector<Demand>& demands,
+                                         const Settings& settings, const History& history);
 
 /// The node's memory less all requests and leases.
 [[nodiscard]] std::int64_t unbooked_bytes(const QueueUsages& usages, const Node& node);
@@ -50,7 +51,9 @@ struct QueueStatistics {
     std::int64_t pending_containers = 0;
 };
 
-[[nodiscard]] std::vector<QueueStatistics> queue_statistics(const Snapshot& snapshot, const Settings& settings);
+[[nodiscard]] std::vector<QueueStatistics> queue_statistics(const Snapshot& snapshot,
+                                                            const std::vector<Demand>& demands,
+                                                            const Settings& settings);
 
 using BytesByUser = std::map<std::string_view, std::int64_t>;
 

@@ -1,9 +1,8 @@
-// planning_bench CONTAINERS QUEUES [CALLERS]: prints the median milliseconds of one review and one decision on a full
+// planning_bench CONTAINERS QUEUES [CALLERS]: prints the median milliseconds of one step on a full
 // node, where half of the queues have borrowed the room of the other half and every queue has demand.
 // Each caller also waits an hour for guaranteed room: in turn in a borrower's queue, in a starved one, and in none.
 // The first starved one asks for its queue's whole guarantee, which takes many rounds.
-#include "policy/admission.hpp"
-#include "policy/decide.hpp"
+#include "policy/engine.hpp"
 
 #include <fmt/core.h>
 
@@ -66,10 +65,9 @@ int main(int count, char** words) {
         make_snapshot(std::atoi(words[1]), std::atoi(words[2]), count > 3 ? std::atoi(words[3]) : 0);
     std::vector<double> times_ms(101);
     for (double& time_ms : times_ms) {
-        History history;
+        Engine engine(settings);
         const auto started = std::chrono::steady_clock::now();
-        if (judge_demands(snapshot, settings, history).empty() || decide(snapshot, settings, history).actions.empty())
-            return 1;
+        if (engine.step(snapshot).actions.empty()) return 1;
         time_ms = std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - started).count();
     }
     std::sort(times_ms.begin(), times_ms.end());

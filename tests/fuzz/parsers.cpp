@@ -1,15 +1,15 @@
 // libFuzzer's way into each parser that the project wrote. FUZZ_TARGET picks one.
+#include "agent/base/escape.hpp"
+#include "agent/base/units.hpp"
 #include "agent/config/config.hpp"
 #include "agent/config/yarn_import.hpp"
 #include "agent/control/request.hpp"
-#include "agent/metrics/exposition.hpp"
 #include "agent/records/writer.hpp"
 #include "agent/replay/replayer.hpp"
 #include "agent/replay/what_if.hpp"
+#include "agent/report/metrics/exposition.hpp"
 #include "agent/runtime/bolt.hpp"
 #include "agent/runtime/identity.hpp"
-#include "agent/text/escape.hpp"
-#include "agent/text/units.hpp"
 #include "cgroup/knobs.hpp"
 #include "cgroup/process.hpp"
 
@@ -56,15 +56,18 @@ void replay(const std::string& text) {
         "queues.a = { capacity = 50, minimum_user_limit_percent = 10 }\nqueues.b.capacity = 50",
         "");
     WhatIf what_if(config.policy);
-    Replayer replayer(config, "", [&](const Stamp& stamp, const policy::Snapshot& snapshot, const policy::Plan& plan) {
-        what_if.add(stamp, snapshot, plan);
-        std::ignore = record_line("node", stamp, snapshot.node, summarise(plan.load, plan, snapshot.node));
-        for (const auto& action : plan.actions) {
-            require(action.verb == policy::Verb::set_weight || action.verb == policy::Verb::release ||
-                    action.verb == policy::Verb::kill || !action.profile ||
-                    action.profile->service_class == policy::Class::opportunistic);
-        }
-    });
+    Replayer replayer(config, "",
+                      [&](const Stamp& stamp, const policy::Snapshot& snapshot, const policy::Plan& plan,
+                          const policy::History& history) {
+                          what_if.add(stamp, snapshot, plan);
+                          std::ignore =
+                              record_line("node", stamp, snapshot.node, summarise(plan.load, history, snapshot.node));
+                          for (const auto& action : plan.actions) {
+                              require(action.verb == policy::Verb::set_weight || action.verb == policy::Verb::release ||
+                                      action.verb == policy::Verb::kill || !action.profile ||
+                                      action.profile->service_class == policy::Class::opportunistic);
+                          }
+                      });
     for (std::size_t start = 0, end = 0; start < text.size(); start = end + 1) {
         end = std::min(text.find('\n', start), text.size());
         replayer.feed(std::string_view(text).substr(start, end - start), 1);

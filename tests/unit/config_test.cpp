@@ -1,6 +1,6 @@
 #include "agent/config/config.hpp"
-#include "agent/inventory/profile.hpp"
-#include "agent/text/input_file.hpp"
+#include "agent/base/input_file.hpp"
+#include "agent/discovery/profile.hpp"
 
 #include <catch2/catch.hpp>
 
@@ -66,8 +66,8 @@ TEST_CASE("a config as people save and type it") {
     CHECK(config.mode == Mode::enforce);
     CHECK(config.policy.admission.memory == Approx(0.7));
     CHECK(config.policy.max_cpu_overruns == 2);
-    CHECK(config.rules.at(0).path == "apps/*");
-    CHECK(config.rules.at(0).labels.contains("com.example.team"));
+    CHECK(config.rules.all().at(0).path == "apps/*");
+    CHECK(config.rules.all().at(0).labels.contains("com.example.team"));
 }
 
 TEST_CASE("every config key is in the manual and the man page") {

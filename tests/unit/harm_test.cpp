@@ -92,7 +92,7 @@ TEST_CASE("at the end of their grace, only as many victims are killed as are sti
     REQUIRE(scene.step() == Names{"new", "old"});
     scene.use("db", 800);
     CHECK(scene.step(Verb::kill, 5000) == Names{"new"});
-    CHECK(scene["old"].state == State::running);
+    CHECK(scene.state_of("old") == State::running);
 }
 
 TEST_CASE("a victim for CPU is released if the overrun has ended") {
@@ -123,7 +123,7 @@ TEST_CASE("property: with one grower that can cover the need, no idle job of its
         }
         scene.snapshot.node.memory_capacity_bytes = (total_mib + dice.between(20, 500)) * mebibyte * 100 / 95;
         // Jobs that have only just filled their memory must not pass for the cause either.
-        if (dice.one_in(2)) mark_memory({}, scene.history.trends);
+        if (dice.one_in(2)) scene.engine.begin({});
         scene.step();
         scene.step();
 
@@ -182,22 +182,19 @@ TEST_CASE("property: nobody dies for a demand that is then refused") {
         demand.priority = dice.between(0, 2);
         demand.count = dice.between(1, 2);
         demand.memory_bytes = dice.between(30, 300) * mebibyte;
+        demand.ticket = 1;
         const bool victims_ignore_sigterm = dice.one_in(2);
 
         std::size_t deaths = 0;
-        Verdict verdict;
-        for (auto wait_ms = dice.between(1, 90) * 1000;; wait_ms -= 1000) {
+        for (auto wait_ms = dice.between(1, 90) * 1000; scene.plan.rulings.empty(); wait_ms -= 1000) {
             demand.wait_ms = wait_ms;
-            verdict = judge_demands(scene.snapshot, scene.settings, scene.history)[0];
-            if (verdict.kind != Verdict::Kind::wait || wait_ms == 0) break;
-            demand.takes_from_queues = verdict.takes_from_queues;
             for (const std::string& id : scene.step(victims_ignore_sigterm ? Verb::kill : Verb::terminate)) {
                 scene.remove(id);
                 ++deaths;
             }
         }
-        const bool granted = verdict.kind == Verdict::Kind::grant;
-        REQUIRE((granted || (deaths == 0 && scene.history.endings.empty())));
+        const bool granted = scene.plan.rulings.front().demand.granted;
+        REQUIRE((granted || (deaths == 0 && scene.history().endings.empty())));
         served_by_preemption += granted && deaths > 0 ? 1 : 0;
         refused += granted ? 0 : 1;
     }

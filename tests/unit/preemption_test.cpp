@@ -1,7 +1,6 @@
 #include "policy/endings.hpp"
 #include "policy/load.hpp"
 #include "policy/memory.hpp"
-#include "policy/pace.hpp"
 #include "scene.hpp"
 
 #include <catch2/catch.hpp>
@@ -39,7 +38,7 @@ TEST_CASE("use outside containers counts on the host's gauge") {
     CHECK(scene.step() == Names{"job"});
 }
 
-TEST_CASE("pitfall 7: a dying victim is credited while its memory falls, but not for ever") {
+TEST_CASE("a dying victim is credited while its memory falls, but not for ever") {
     Scene scene(1000);
     scene.service({"db", 500});
     scene.batch({"small", 60, 100});
@@ -55,7 +54,7 @@ TEST_CASE("pitfall 7: a dying victim is credited while its memory falls, but not
     CHECK(scene.plan.actions.front().why == "it is still there after an earlier kill");
 }
 
-TEST_CASE("pitfall 7: the host's figure may trail a victim that has gone") {
+TEST_CASE("the host's figure may trail a victim that has gone") {
     Scene scene(1000);
     scene.batch({"small", 30, 100});
     scene.batch({"hog", 400, 100});
@@ -73,7 +72,7 @@ TEST_CASE("pitfall 7: the host's figure may trail a victim that has gone") {
     }
 }
 
-TEST_CASE("pitfall 13: a victim whose shared memory has stopped growing is still credited") {
+TEST_CASE("a victim whose shared memory has stopped growing is still credited") {
     Scene scene(100);
     scene.batch({"small", 20, 100});
     scene.batch({"hog", 80});
@@ -84,13 +83,13 @@ TEST_CASE("pitfall 13: a victim whose shared memory has stopped growing is still
     CHECK(scene.step().empty());
 }
 
-TEST_CASE("pitfall 14: unknown figures are neither zero nor a crash") {
+TEST_CASE("unknown figures are neither zero nor a crash") {
     Scene scene(100);
     scene.batch({"known", 99});
     scene.batch({"just arrived"});
     scene["just arrived"].usage = {};
     CHECK(scene.step() == Names{"known"});
-    CHECK_FALSE(scene["just arrived"].share.vcores_used);
+    CHECK_FALSE(scene.shares().back().vcores_used);
 }
 
 TEST_CASE("a container whose lookup is pending is no victim, and buys the others time") {
@@ -118,7 +117,7 @@ TEST_CASE("no_victim is said once for each shortage") {
     scene.service({"db", 99});
     CHECK(scene.step(Verb::no_victim).size() == 1);
     CHECK(scene.step(Verb::no_victim).empty());
-    CHECK_FALSE(levels_to_watch(scene.snapshot, scene.history, scene.plan.load));
+    CHECK(scene.plan.alert.levels.empty());
     scene.use("db", 10);
     scene.step();
     scene.use("db", 99);
@@ -131,23 +130,12 @@ TEST_CASE("only samples above the threshold advance the streak") {
     scene.step();
     scene.step(Verb::throttle, 1, Trigger::watch);
     scene.step();
-    CHECK(scene.plan.cpu_streak == 2);
+    CHECK(scene.history().cpu_streak == 2);
     scene.step(Verb::throttle, 60'000, Trigger::resume);
-    CHECK(scene.plan.cpu_streak == 1);
+    CHECK(scene.history().cpu_streak == 1);
     scene["db"].usage.cpu_percent = 95;
     scene.step();
-    CHECK(scene.plan.cpu_streak == 0);
-}
-
-TEST_CASE("the watch sleeps longer with more room, and longer at rest") {
-    Pace pace;
-    const Pace::Room close{20 * mebibyte, 120 * mebibyte};
-    std::ignore = pace.sleep_us(0, gibibyte, close, 2);
-    const auto resting_us = pace.sleep_us(1000, gibibyte, close, 2);
-    const auto rising_us = pace.sleep_us(1001, gibibyte + 5 * mebibyte, close, 2);
-    CHECK(rising_us == 2621);
-    CHECK(resting_us == 13762);
-    CHECK(pace.sleep_us(1002, gibibyte, {8 * gibibyte, 9 * gibibyte}, 2) > 1'000'000);
+    CHECK(scene.history().cpu_streak == 0);
 }
 
 TEST_CASE("weights are linear, and siblings scale down together") {
@@ -211,7 +199,8 @@ TEST_CASE("property: no victim could be spared, and the need is met if it can be
         const Load load = measure_load(scene.snapshot, scene.settings, {});
         const auto need =
             static_cast<double>(std::min(load.memory[node_gauge].excess_bytes, load.memory[node_gauge].surplus_bytes));
-        const Candidates victims = memory_victims(scene.snapshot, {}, load);
+        const auto shortages = find_shortages(scene.snapshot, {}, load);
+        const Candidates victims = shortages.empty() ? Candidates{} : shortages.front().victims;
         for (const Candidate& victim : victims) REQUIRE(total_gain(victims) - victim.gain < need);
         REQUIRE((total_gain(victims) >= need) == (total_gain(line_up_for_memory(scene.snapshot, {})) >= need));
         all_victims += victims.size();
@@ -253,8 +242,8 @@ TEST_CASE("property: under steady load, holds settle and every job keeps some CP
             REQUIRE((sample < 60 || scene.plan.actions.empty()));
         }
         REQUIRE(scene.plan.load.cores_used <= 4 * 0.95 + 1e-6);
-        for (const auto& [instance, hold] : scene.history.holds)
-            REQUIRE((hold.cores >= 0.05 || scene.settings.cpu_action == CpuAction::freeze));
+        for (const auto& [instance, hold] : scene.history().holds)
+            REQUIRE((hold.cpu_limit_cores >= 0.05 || scene.settings.cpu_action == CpuAction::freeze));
     }
 }
 

@@ -93,7 +93,7 @@ TEST_CASE("room that is being won for a starved queue is kept from the queue tha
     for (const char* id : {"1", "2", "3"}) scene.batch({.id = id, .used_mib = 30, .request_mib = 30, .queue = "a"});
     demand(scene, "a", 10).service_class = Class::guaranteed;
     demand(scene, "b", 30);
-    const auto verdicts = judge_demands(scene.snapshot, scene.settings, {});
+    const auto verdicts = judge_demands(scene.snapshot, {scene.snapshot.demands}, scene.settings, {});
     CHECK(verdicts[0].kind == Verdict::Kind::wait);
     CHECK(verdicts[1].takes_from_queues);
 }
@@ -104,7 +104,7 @@ TEST_CASE("a demand that the dead zone would strand takes from nobody") {
     for (int index = 0; index < 100; ++index)
         scene.batch({.id = std::to_string(index), .used_mib = 1, .request_mib = 1, .queue = "a"});
     demand(scene, "b", 50);
-    CHECK_FALSE(judge_demands(scene.snapshot, scene.settings, {})[0].takes_from_queues);
+    CHECK_FALSE(judge_demands(scene.snapshot, {scene.snapshot.demands}, scene.settings, {})[0].takes_from_queues);
 }
 
 TEST_CASE("user_limit_factor caps what one user is admitted") {
@@ -113,7 +113,7 @@ TEST_CASE("user_limit_factor caps what one user is admitted") {
     only.user_limit_factor = 0.5;
     scene.settings.queues = QueueTree({only}, "");
     for (const char* user : {"u1", "u1", "u2"}) demand(scene, "a", 30).user = user;
-    const auto verdicts = judge_demands(scene.snapshot, scene.settings, {});
+    const auto verdicts = judge_demands(scene.snapshot, {scene.snapshot.demands}, scene.settings, {});
     CHECK(verdicts[0].kind == Verdict::Kind::grant);
     CHECK(verdicts[1].kind == Verdict::Kind::wait);
     CHECK(verdicts[2].kind == Verdict::Kind::grant);
@@ -124,7 +124,7 @@ TEST_CASE("property: ideals never exceed the capacity or a maximum") {
         INFO("seed " << seed);
         Dice dice(seed);
         const Scene scene = random_node(dice);
-        const auto usages = measure_queues(scene.snapshot, scene.settings, {});
+        const auto usages = measure_queues(scene.snapshot, scene.snapshot.demands, scene.settings, {});
         const auto ideals = ideal_allocation(scene.settings.queues, usages, 1000 * mebibyte);
         const auto& tree = scene.settings.queues.all();
         REQUIRE(ideals[0].bytes <= 1000 * mebibyte);
@@ -148,11 +148,12 @@ TEST_CASE(
         for (int round = 0; round < 200 && quiet_rounds < 4; ++round) {
             const Names victims = scene.step();
             REQUIRE((quiet_rounds == 0 || scene.plan.actions.empty()));
-            quiet_rounds += scene.plan.actions.empty() && scene.history.warned_ms.empty() ? 1 : 0;
+            quiet_rounds += scene.plan.actions.empty() && scene.history().warned_ms.empty() ? 1 : 0;
             for (const std::string& id : victims) {
                 const auto profile = scene[id].profile;
                 const auto leaf = scene.settings.queues.find_leaf(profile->queue).value();
-                const auto usage = measure_queues(scene.snapshot, scene.settings, {}).queues[leaf];
+                const auto usage =
+                    measure_queues(scene.snapshot, scene.snapshot.demands, scene.settings, {}).queues[leaf];
                 REQUIRE(usage.used_bytes > usage.guarantee_bytes);
                 REQUIRE(
                     (profile->service_class == Class::opportunistic && scene.settings.queues.all()[leaf].preemptable));

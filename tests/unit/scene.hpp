@@ -1,7 +1,8 @@
-// A node for policy tests: add containers, then step through time.
+// A node for the engine's tests: add containers, then step through time.
 #pragma once
 
-#include "policy/decide.hpp"
+#include "policy/engine.hpp"
+#include "policy/pools.hpp"
 #include "policy/shares.hpp"
 
 #include <algorithm>
@@ -19,6 +20,7 @@ struct Spec {
     std::int64_t priority = 0;
     Count limit_mib = {};
     std::string queue = {};
+    std::string parent = "/apps";
 };
 
 struct Scene {
@@ -31,7 +33,7 @@ struct Scene {
     Profile& add(Class service_class, const Spec& spec) {
         const auto profile = std::make_shared<Profile>();
         profile->id = spec.id;
-        profile->cgroup = "/apps/" + spec.id;
+        profile->cgroup = spec.parent + "/" + spec.id;
         profile->service_class = service_class;
         profile->priority = spec.priority;
         profile->queue = spec.queue;
@@ -59,24 +61,39 @@ struct Scene {
         snapshot.node.host_memory_available_bytes = (total_mib - used_mib) * mebibyte;
     }
 
-    /// Decides, marks the victims as enforce mode would, and returns the ids that got `verb`.
+    void pool(const std::string& cgroup, std::int64_t capacity_mib) {
+        snapshot.pools.push_back({cgroup, capacity_mib * mebibyte});
+    }
+
+    /// Steps, tells the engine that its actions were tried, and returns the ids that got `verb`.
     Names step(Verb verb = Verb::terminate, std::int64_t ms = 1000, Trigger trigger = Trigger::sample) {
         snapshot.node.monotonic_ms += ms;
         snapshot.node.trigger = trigger;
-        assign_shares(snapshot, settings.shares, history);
-        plan = decide(snapshot, settings, history);
+        link_pools(snapshot);
+        engine.configure(settings);
+        plan = engine.step(snapshot);
         Names ids;
         for (const Action& action : plan.actions) {
-            if (action.verb == Verb::terminate) (*this)[action.profile->id].state = State::terminating;
-            if (action.verb == Verb::release) (*this)[action.profile->id].state = State::running;
+            if (action.profile) engine.note_outcome(action, std::ranges::count(refusing, action.profile->id) == 0);
             if (action.verb == verb) ids.push_back(action.profile ? action.profile->id : "-");
         }
         return ids;
     }
 
+    [[nodiscard]] const History& history() const { return engine.history(); }
+    [[nodiscard]] State state_of(const std::string& id) { return history().state_of((*this)[id].instance); }
+    [[nodiscard]] std::vector<Share> shares() const {
+        std::vector<Share> all;
+        measure_shares(snapshot, settings.shares, history(),
+                       [&](const Container&, const Share& share) { all.push_back(share); });
+        return all;
+    }
+
     Settings settings;
     Snapshot snapshot;
-    History history;
+    Engine engine{settings};
+    /// The ids of the containers on which every action fails.
+    Names refusing;
     Plan plan;
     Instance last_instance = 0;
 };

@@ -1,7 +1,7 @@
-#include "agent/metrics/exposition.hpp"
-#include "agent/output/yarn_line.hpp"
-#include "agent/text/escape.hpp"
-#include "agent/text/units.hpp"
+#include "agent/base/escape.hpp"
+#include "agent/base/units.hpp"
+#include "agent/report/metrics/exposition.hpp"
+#include "agent/report/yarn_line.hpp"
 
 #include <catch2/catch.hpp>
 

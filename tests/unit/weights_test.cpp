@@ -115,9 +115,10 @@ TEST_CASE("property: the busy lose nothing as a group, stay in proportion, and s
             siblings.run(65);
             REQUIRE(siblings.group_cores() / Siblings::all >= part_at(observed_weight * 0.995));
             REQUIRE(siblings.group_cores() / Siblings::all <= part_at(1.26 * std::max(observed_weight, plain_weight)));
+            const auto shares = siblings.scene.shares();
             for (const auto index : busy) {
-                const Share& share = siblings.scene.snapshot.containers[index].share;
-                REQUIRE(share.cpu_weight_scale == siblings.scene.snapshot.containers[busy[0]].share.cpu_weight_scale);
+                const Share& share = shares[index];
+                REQUIRE(share.cpu_weight_scale == shares[busy[0]].cpu_weight_scale);
                 REQUIRE(static_cast<double>(siblings.weight(index)) ==
                         Approx(*share.cores_entitled * weight_per_core * *share.cpu_weight_scale).margin(1));
             }
@@ -149,10 +150,9 @@ TEST_CASE("property: however the load flaps, weights are seldom written") {
         // Following every change would take 100 writes for each spell.
         REQUIRE(writes < std::size_t{60} * 4);
         siblings.run(240);
-        const auto& containers = siblings.scene.snapshot.containers;
-        REQUIRE(std::ranges::all_of(containers, [&](const Container& one) {
-            return one.share.cpu_weight_scale == containers[0].share.cpu_weight_scale;
-        }));
+        const auto shares = siblings.scene.shares();
+        REQUIRE(std::ranges::all_of(
+            shares, [&](const Share& one) { return one.cpu_weight_scale == shares[0].cpu_weight_scale; }));
     }
 }
 

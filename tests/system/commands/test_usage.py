@@ -135,7 +135,7 @@ def test_every_command_is_in_the_man_page_and_completes():
 
     man_page = (SOURCE / "packaging/man/cgwarden.8").read_text()
     assert len(complete("")) == 12 and all(command in man_page for command in complete(""))
-    assert complete("admit", "--c") == ["--config", "--class", "--count"]
+    assert complete("admit", "--c") == ["--config", "--class", "--count", "--cgroup-parent"]
 
 
 def test_lintian_finds_no_error():

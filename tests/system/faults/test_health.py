@@ -37,7 +37,7 @@ def fill(path):
             file.write(bytes(4096))
 
 
-def test_pitfall_38_a_blocked_stdout_costs_samples_and_no_action(lab):
+def test_a_blocked_stdout_costs_samples_and_no_action(lab):
     crowd(lab, 40)
     agent = lab.prepare_agent(mode="enforce", interval="10ms", node={"memory": "200M"}).start(stdout=subprocess.PIPE)
     until(lambda: node_now(agent)["dropped_records"] > 0)
@@ -59,7 +59,7 @@ def test_a_pipe_that_nobody_reads_never_holds_half_a_line(lab):
     assert len(parse_lines(pipe.read().decode())) > 50
 
 
-def test_pitfall_38_a_closed_stdout_is_survived(lab):
+def test_a_closed_stdout_is_survived(lab):
     agent = lab.prepare_agent(mode="enforce", node={"memory": "200M"}).start(stdout=subprocess.PIPE)
     until(lambda: b'"node"' in agent.process.stdout.readline())
     agent.process.stdout.close()
@@ -81,7 +81,7 @@ def test_a_full_disk_tears_no_line_and_keeps_the_actions(lab):
         assert len(select(parse_lines((disk / "log").read_text()), "action", action="terminate")) == 1
 
 
-def test_pitfall_39_lines_stay_far_under_the_journal_s_limit(lab, engine):
+def test_lines_stay_far_under_the_journal_s_limit(lab, engine):
     huge = "\x01" * 100_000
     engine.add(
         hash_of("a"),
@@ -95,7 +95,7 @@ def test_pitfall_39_lines_stay_far_under_the_journal_s_limit(lab, engine):
     assert 10_000 < max(map(len, agent.log_path.read_text().splitlines())) < 24_000
 
 
-def test_pitfall_33_a_pause_skips_samples_and_restarts_the_streak(lab):
+def test_a_pause_skips_samples_and_restarts_the_streak(lab):
     lab.container("web", "spin")
     agent = lab.agent(interval="50ms", node={"cores": 0.2}, preemption={"max_cpu_overruns": 1000})
     agent.snapshot(after=5)
@@ -109,7 +109,7 @@ def test_pitfall_33_a_pause_skips_samples_and_restarts_the_streak(lab):
     assert all(one["cpu_percent"] < 125 for one in select(agent.records(), "container"))
 
 
-def test_pitfall_33_a_clock_step_changes_only_the_timestamps(lab):
+def test_a_clock_step_changes_only_the_timestamps(lab):
     lab.container("batch", "--ignore-term", "hold", 60)
     offset = lab.directory / "offset"
     offset.write_text("+0")
@@ -131,7 +131,7 @@ def test_pitfall_33_a_clock_step_changes_only_the_timestamps(lab):
 
 
 @pytest.mark.parametrize(("limit", "value"), [("max_inotify_watches", 3), ("max_inotify_instances", 0)])
-def test_pitfall_35_without_inotify_it_polls_and_names_the_limit(lab, limit, value):
+def test_without_inotify_it_polls_and_names_the_limit(lab, limit, value):
     crowd(lab, 5)
     agent = lab.prepare_agent().start(prefix=under_limit(limit, value))
     late = lab.group(f"elsewhere/deep/docker-{hash_of('late')}.scope", "sleep")
@@ -141,7 +141,7 @@ def test_pitfall_35_without_inotify_it_polls_and_names_the_limit(lab, limit, val
     assert agent.messages().count(limit.replace("max_inotify", "fs.inotify.max_user")) == 1
 
 
-def test_pitfall_35_with_few_descriptors_it_still_reports_everything_and_kills(lab):
+def test_with_few_descriptors_it_still_reports_everything_and_kills(lab):
     crowd(lab, 60)
     agent = lab.prepare_agent(mode="enforce", node={"memory": "200M"})
     agent.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40)))

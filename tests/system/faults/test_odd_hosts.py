@@ -22,7 +22,7 @@ def actions(host):
     return [one["action"] for one in select(host.report(containers=BATCH), "action", reason="memory")]
 
 
-def test_pitfall_2_free_memory_is_not_available_memory(host):
+def test_free_memory_is_not_available_memory(host):
     host.set_memory(100 * GIB, 60 * GIB, MemFree=GIB)
     assert actions(host) == []
     host.set_memory(100 * GIB, 4 * GIB + 900 * MIB)
@@ -57,7 +57,7 @@ def test_v1_hierarchies_that_go_one_by_one_keep_the_totals_and_raise_no_alarm(tm
     assert agent.messages() == ""
 
 
-def test_pitfall_3_zfs_s_cache_counts_as_available(host):
+def test_zfs_s_cache_counts_as_available(host):
     host.set_memory(100 * GIB, 2 * GIB)
     (host.proc / "spl/kstat/zfs").mkdir(parents=True)
     (host.proc / "spl/kstat/zfs/arcstats").write_text(
@@ -93,7 +93,7 @@ def test_reading_again_before_a_kill_loses_no_growth_in_shared_memory(host):
     assert (action["name"], action["memory_gain_bytes"]) == ("batch", 20 * MIB)
 
 
-def test_pitfalls_4_and_25_the_node_s_figures_come_from_meminfo_less_huge_pages(host):
+def test_the_node_s_figures_come_from_meminfo_less_huge_pages(host):
     host.set_memory(100 * GIB, 3 * GIB, Hugetlb=50 * GIB)
     node = select(host.report(), "node")[0]
     assert (node["memory_capacity_bytes"], node["host_memory_bytes"], node["reclaim_memory_bytes"]) == (
@@ -114,7 +114,7 @@ def test_v1_controllers_apart_or_together(tmp_path, hierarchies):
     assert (record["memory_limit_bytes"], record["cores_entitled"]) == (None, 2)
 
 
-def test_pitfall_22_a_counter_that_falls_gives_no_rate(host):
+def test_a_counter_that_falls_gives_no_rate(host):
     host.add("batch", cpu_us=5_000_000)
     agent = host.agent(containers=BATCH).start()
     host.add("batch", cpu_us=1)
@@ -123,7 +123,7 @@ def test_pitfall_22_a_counter_that_falls_gives_no_rate(host):
     assert {one["cpu_percent"] for one in select(agent.records(), "container")} <= {0, None}
 
 
-def test_pitfalls_23_and_24_a_huge_step_is_divided_by_the_time_between_its_own_reads(host):
+def test_a_huge_step_is_divided_by_the_time_between_its_own_reads(host):
     host.add("batch", cpu_us=0)
     agent = host.agent(containers=BATCH, interval="500ms").start()
     (host.root / "batch/cpu.stat").write_text(f"usage_usec {256 * 60 * 10**6}\n")
@@ -132,7 +132,7 @@ def test_pitfalls_23_and_24_a_huge_step_is_divided_by_the_time_between_its_own_r
     assert record["cpu_percent"] == approx(256 * 60 * 100 / 0.5, rel=0.1)
 
 
-def test_pitfall_32_only_online_cpus_count(lab):
+def test_only_online_cpus_count(lab):
     online = lab.directory / "online"
     online.write_text("0-3,6\n")
     script = f'mount --bind {online} /sys/devices/system/cpu/online && exec "$@"'
@@ -142,7 +142,7 @@ def test_pitfall_32_only_online_cpus_count(lab):
     assert agent.snapshot()[1]["cores"] == 2
 
 
-def test_pitfalls_34_and_40_the_root_s_statistics_and_unknown_files_are_never_opened(host):
+def test_the_root_s_statistics_and_unknown_files_are_never_opened(host):
     host.add("batch")
     # Opening one of these would block for ever.
     for path in ("memory.stat", "cpu.stat", "batch/cpu.pressure"):

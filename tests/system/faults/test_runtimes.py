@@ -17,7 +17,7 @@ def sockets(engine):
 
 
 @pytest.mark.parametrize("versions", [("1.12", "1.24"), ("1.44", "1.52")])
-def test_pitfall_37_the_api_version_is_negotiated(lab, engine, versions):
+def test_the_api_version_is_negotiated(lab, engine, versions):
     engine.versions = versions
     engine.add(ID, "job", OPPORTUNISTIC)
     lab.group(f"docker/{ID}", "sleep")
@@ -90,7 +90,7 @@ def trickle(handler):
 @pytest.mark.parametrize(
     "misbehave", [stay_silent, send_rubbish, send_other_json, send_deep_json, never_finish, trickle]
 )
-def test_pitfall_36_a_broken_daemon_is_reported_once_and_holds_nothing_up(lab, engine, misbehave):
+def test_a_broken_daemon_is_reported_once_and_holds_nothing_up(lab, engine, misbehave):
     engine.misbehave = misbehave
     engine.add(ID, "job", OPPORTUNISTIC)
     stranger = lab.group(f"docker/{ID}", "sleep", limit=8 * GIB)

@@ -107,7 +107,7 @@ def test_dashboard_queries_give_the_right_values_for_known_workloads(lab, promet
 
     capped.remove()
     agent.wait_for("exit", name="capped")
-    assert b"capped" not in get("/metrics"), "pitfall 26"
+    assert b"capped" not in get("/metrics"), "a container that has gone leaves no series"
     until(lambda: list(query("container_memory_usage_bytes")) == ["sender"], timeout_s=2)
 
 
@@ -127,7 +127,7 @@ def test_block_io_and_pressure(host):
     assert samples[f'container_fs_writes_bytes_total{{{labels},device="8:0"}}'] == "20"
     assert float(samples[f"container_pressure_cpu_waiting_seconds_total{{{labels}}}"]) == 1.5
     assert samples[f"container_spec_cpu_shares{{{labels}}}"] == "2597"
-    assert not any("memory_waiting" in name for name in samples), "pitfall 40: what cannot be read is left out"
+    assert not any("memory_waiting" in name for name in samples), "what cannot be read is left out"
 
 
 def test_hostile_names_and_labels_stay_text(lab, engine):

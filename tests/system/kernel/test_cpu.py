@@ -70,7 +70,7 @@ def test_a_throttle_that_somebody_lifts_comes_back_and_their_quota_is_what_is_re
     assert batch.quota_cores == 1.5
 
 
-def test_pitfall_19_a_quota_is_never_under_the_kernel_s_minimum(lab):
+def test_a_quota_is_never_under_the_kernel_s_minimum(lab):
     spinner(lab, "service")
     batch = spinner(lab)
     batch.write(*(("cpu.max", "max 2000") if batch.file("cpu.max").exists() else ("cpu.cfs_period_us", 2000)))
@@ -97,7 +97,7 @@ def test_cpu_action_kill(lab):
 
 
 @pytest.mark.parametrize(("action", "recovery"), [("freeze", "restore"), ("freeze", "start"), ("throttle", "restore")])
-def test_pitfall_20_a_crash_leaves_nothing_held_and_other_people_s_settings_alone(lab, action, recovery):
+def test_a_crash_leaves_nothing_held_and_other_people_s_settings_alone(lab, action, recovery):
     spinner(lab, "service")
     batch, paused, capped = spinner(lab), spinner(lab, "batch-paused"), lab.container("batch-capped", "sleep")
     paused.frozen = True

@@ -18,7 +18,7 @@ def wait_until_gone(group):
     until(lambda: not group.pids(), f"the end of {group.name}")
 
 
-def test_pitfalls_5_and_6_a_hog_is_ended_between_samples_and_its_neighbour_lives(lab):
+def test_a_hog_is_ended_between_samples_and_its_neighbour_lives(lab):
     database = lab.container("database", "hold", 100)
     agent = lab.enforcer(300, interval="1s")
     agent.reload(interval="1h")
@@ -82,7 +82,7 @@ def test_a_node_that_is_not_over_allocated_loses_nobody(lab):
     assert agent.preemptions() == []
 
 
-def test_pitfall_1_page_cache_never_causes_a_preemption(lab):
+def test_page_cache_never_causes_a_preemption(lab):
     agent = lab.enforcer(50)
     path = f"/var/tmp/cgwarden-test-{hash_of(str(lab.directory))[:8]}"
     try:
@@ -94,7 +94,7 @@ def test_pitfall_1_page_cache_never_causes_a_preemption(lab):
     assert agent.preemptions() == []
 
 
-def test_pitfalls_7_and_12_a_victim_that_ignores_sigterm_is_credited_and_killed_at_the_deadline(lab):
+def test_a_victim_that_ignores_sigterm_is_credited_and_killed_at_the_deadline(lab):
     bystander = lab.container("batch-small", "hold", 20, request=64 * MIB)
     stubborn = lab.container("batch", "--ignore-term", "hold", 80)
     agent = lab.enforcer(200, preemption={"grace": "1500ms", "memory_threshold": 0.45})
@@ -120,7 +120,7 @@ def test_a_victim_that_is_made_guaranteed_during_its_grace_is_spared(lab):
     assert stubborn.is_alive()
 
 
-def test_pitfall_12_a_victim_that_keeps_growing_is_killed_at_the_hard_line(lab):
+def test_a_victim_that_keeps_growing_is_killed_at_the_hard_line(lab):
     bystander = lab.container("batch-small", "hold", 20, request=64 * MIB)
     agent = lab.enforcer(400, preemption={"grace": "10m", "memory_threshold": 0.5})
     lab.container("batch", "--ignore-term", "hold", 900, 200, wait=False)
@@ -180,7 +180,7 @@ def test_a_victim_that_comes_straight_back_costs_nobody_else(lab):
     assert bystander.is_alive()
 
 
-def test_pitfall_9_an_empty_but_charged_cgroup_is_passed_over(lab, shared_memory):
+def test_an_empty_but_charged_cgroup_is_passed_over(lab, shared_memory):
     lab.container("batch-empty", "hold", 80, 0, shared_memory / "file").end()
     lab.container("batch", "hold", 40)
     agent = lab.enforcer(30)
@@ -188,7 +188,7 @@ def test_pitfall_9_an_empty_but_charged_cgroup_is_passed_over(lab, shared_memory
     assert agent.victims() == ["batch"]
 
 
-def test_pitfall_10_with_only_itself_to_take_it_says_no_victim_once(lab):
+def test_with_only_itself_to_take_it_says_no_victim_once(lab):
     lab.container("database", "hold", 60)
     home = lab.container("batch-home", "hold", 40)
     agent = lab.prepare_agent(mode="enforce", node={"memory": "80M"})
@@ -199,7 +199,7 @@ def test_pitfall_10_with_only_itself_to_take_it_says_no_victim_once(lab):
     assert home.is_alive()
 
 
-def test_pitfall_10_a_useless_gain_is_no_reason_to_kill(lab):
+def test_a_useless_gain_is_no_reason_to_kill(lab):
     lab.container("database", "hold", 150)
     batch = lab.container("batch", "sleep")
     agent = lab.enforcer(50)
@@ -207,7 +207,7 @@ def test_pitfall_10_a_useless_gain_is_no_reason_to_kill(lab):
     assert agent.preemptions() == [("no_victim", None)] and batch.is_alive()
 
 
-def test_pitfall_11_sessions_and_services_are_never_victims(lab):
+def test_sessions_and_services_are_never_victims(lab):
     others = [lab.group(path, "hold", 30) for path in ("user.slice/session-1.scope", "system.slice/docker.service")]
     lab.group(f"system.slice/docker-{hash_of('web')}.scope", "hold", 30)
     agent = lab.enforcer(20)
@@ -216,14 +216,14 @@ def test_pitfall_11_sessions_and_services_are_never_victims(lab):
     assert all(group.is_alive() for group in others)
 
 
-def test_pitfall_13_shared_memory_at_rest_is_no_gain(lab, shared_memory):
+def test_shared_memory_at_rest_is_no_gain(lab, shared_memory):
     sharer = lab.container("batch", "hold", 80, 0, shared_memory / "file")
     agent = lab.enforcer(50)
     assert agent.containers(after=3)["batch"]["memory_shared_bytes"] == pytest.approx(80 * MIB, abs=MIB)
     assert agent.preemptions() == [("no_victim", None)] and sharer.is_alive()
 
 
-def test_pitfall_13_a_hog_in_shared_memory_is_stopped_and_costs_no_bystander(lab, shared_memory):
+def test_a_hog_in_shared_memory_is_stopped_and_costs_no_bystander(lab, shared_memory):
     bystander = lab.container("batch-small", "hold", 20, request=64 * MIB)
     agent = lab.enforcer(120)
     lab.container("batch", "hold", 400, 100, shared_memory / "file", wait=False)
@@ -232,7 +232,7 @@ def test_pitfall_13_a_hog_in_shared_memory_is_stopped_and_costs_no_bystander(lab
     assert agent.victims() == ["batch"] and bystander.is_alive()
 
 
-def test_pitfall_21_memory_limits_are_never_touched(lab):
+def test_memory_limits_are_never_touched(lab):
     group = lab.container("batch", "--ignore-term", "hold", 60, limit=200 * MIB)
     limits = [
         path

@@ -76,12 +76,12 @@ def test_containers_are_followed_as_they_come_and_go(lab):
     assert agent.containers()[hash_of("web")]["runtime"] == "docker"
     web.end()
     assert agent.wait_for("exit", id=hash_of("web"))["ended_by"] is None
-    assert agent.containers() == {}, "pitfall 27: an empty leftover cgroup is no container"
+    assert agent.containers() == {}, "an empty leftover cgroup is no container"
     web.start("sleep")
     assert list(agent.containers()) == [hash_of("web")]
 
 
-def test_pitfall_22_a_recreated_cgroup_gives_no_false_rate(lab):
+def test_a_recreated_cgroup_gives_no_false_rate(lab):
     agent = lab.agent()
     for spin_s in (0.6, 0.1, 0.9):
         group = lab.container("job", "spin")
@@ -100,7 +100,7 @@ def test_pitfall_22_a_recreated_cgroup_gives_no_false_rate(lab):
     assert len({one["instance"] for one in records}) >= 4
 
 
-def test_pitfalls_28_and_29_each_byte_is_counted_once(lab):
+def test_each_byte_is_counted_once(lab):
     pod = "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-podab_cd.slice"
     lab.group(f"{pod}/crio-conmon-{hash_of('app')}.scope", "hold", 16)
     lab.group(f"{pod}/crio-{hash_of('app')}.scope/container", "hold", 32, limit=GIB)
@@ -155,7 +155,7 @@ def test_what_others_do_to_an_idle_container_s_memory_shows_by_the_next_refresh(
         until(lambda: idle_cache_bytes(now("writer")) < 2 * MIB, "the locked cache to show")
 
 
-def test_pitfall_30_an_oom_kill_is_reported_even_if_the_cgroup_goes_at_once(lab):
+def test_an_oom_kill_is_reported_even_if_the_cgroup_goes_at_once(lab):
     agent = lab.agent()
     for name, removed in (("kept", False), ("removed", True)):
         group = lab.container(name, limit=32 * MIB)
@@ -172,7 +172,7 @@ def test_pitfall_30_an_oom_kill_is_reported_even_if_the_cgroup_goes_at_once(lab)
     assert agent.snapshot()[1]["oom_kills"] == nodes[0]["oom_kills"] + 2
 
 
-def test_pitfall_31_the_start_time_is_the_process_s(lab):
+def test_the_start_time_is_the_process_s(lab):
     group = lab.container("web")
     time.sleep(1)
     before = time.time()

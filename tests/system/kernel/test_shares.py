@@ -49,7 +49,7 @@ def test_with_no_unweighted_neighbour_weights_are_not_scaled(lab):
     assert web.weight == 13
 
 
-def test_pitfall_17_the_ratio_holds_at_both_extremes(lab):
+def test_the_ratio_holds_at_both_extremes(lab):
     groups = [lab.container(f"{size}g", "sleep", limit=size * GIB) for size in (512, 1024)]
     groups.append(lab.container("tiny", "sleep", limit=GIB // 64))
     lab.enforcer()
@@ -92,7 +92,7 @@ def test_observe_says_each_weight_once_and_a_reload_switches_both_ways(lab):
     until(lambda: group.weight == 100)
 
 
-def test_pitfall_15_a_weight_that_is_reset_is_repaired(lab):
+def test_a_weight_that_is_reset_is_repaired(lab):
     group = lab.container("web", "sleep", limit=8 * GIB)
     lab.enforcer()
     for _ in range(2):
@@ -100,7 +100,7 @@ def test_pitfall_15_a_weight_that_is_reset_is_repaired(lab):
         group.weight = 100
 
 
-def test_pitfall_16_the_weight_goes_on_the_scope_and_not_on_crun_s_child(lab):
+def test_the_weight_goes_on_the_scope_and_not_on_crun_s_child(lab):
     scope = lab.group(f"machine.slice/libpod-{hash_of('web')}.scope")
     child = lab.group(f"{scope.path}/container", "sleep", limit=8 * GIB)
     lab.enforcer()
@@ -108,7 +108,7 @@ def test_pitfall_16_the_weight_goes_on_the_scope_and_not_on_crun_s_child(lab):
     assert child.weight == 100
 
 
-def test_pitfall_18_an_idle_group_is_somebody_s_choice(lab):
+def test_an_idle_group_is_somebody_s_choice(lab):
     idle, forced = (lab.container(name, "sleep", limit=8 * GIB) for name in ("idle", "forced"))
     for group in (idle, forced):
         group.write("cpu.idle", 1)

@@ -1,4 +1,4 @@
-"""Pitfall 8: a victim's kill falls due after another container has taken its place."""
+"""A victim's kill falls due after another container has taken its place."""
 
 import signal
 import time
@@ -10,7 +10,7 @@ from tests.harness.inotify import overflow_the_queue, under_limit
 
 
 @pytest.mark.parametrize("case", ["new cgroup", "same cgroup", "events lost", "no inotify"])
-def test_pitfall_8_a_successor_at_the_same_path_is_not_hit(lab, case):
+def test_a_successor_at_the_same_path_is_not_hit(lab, case):
     bystander = lab.container("batch-small", "hold", 10, request=64 * MIB)
     group = lab.container("batch", "--ignore-term", "hold", 100)
     agent = lab.prepare_agent(mode="enforce", node={"memory": "200M"}, preemption={"grace": "2s"})

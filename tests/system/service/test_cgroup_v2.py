@@ -20,7 +20,7 @@ def test_controllers_that_are_switched_off_and_on_while_it_runs(lab):
     assert agent.preemptions() == [] and agent.messages().count("switched off") == 1
 
 
-def test_pitfall_40_another_filesystem_inside_the_tree_is_left_alone(lab):
+def test_another_filesystem_inside_the_tree_is_left_alone(lab):
     lab.container("web", "sleep")
     mount_point = lab.group("apps-v1").file("cgroup.procs").parent
     subprocess.run(["mount", "-t", "cgroup", "-o", "none,name=stray", "none", mount_point], check=True)

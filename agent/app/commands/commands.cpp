@@ -1,0 +1,28 @@
+#include "agent/app/commands/commands.hpp"
+
+#include "agent/records/message.hpp"
+#include "cgroup/file.hpp"
+
+namespace cgwarden {
+
+void tell(const std::string& message) { std::fputs(message_line(message).c_str(), stderr); }
+
+void print(std::string_view text) {
+    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+        throw std::system_error(cgroup::last_error(), "cannot write to standard output");
+    }
+}
+
+Config load_config_leniently(const Arguments& arguments) {
+    Config config;
+    try {
+        config = load_config(arguments.config);
+    } catch (const InputError& error) {
+        if (!arguments.config.empty()) throw;
+        tell(std::string(error.what()) + "; going by the defaults");
+    }
+    if (!arguments.state_dir.empty()) config.node.state_dir = arguments.state_dir;
+    return config;
+}
+
+}  // namespace cgwarden

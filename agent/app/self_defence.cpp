@@ -1,0 +1,51 @@
+#include "agent/app/self_defence.hpp"
+
+#include "cgroup/file.hpp"
+
+#include <link.h>
+#include <linux/capability.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <span>
+
+namespace cgwarden {
+namespace {
+
+/// Under a limit, locking future pages would make allocations fail.
+bool may_lock_without_limit() {
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    std::array<__user_cap_data_struct, 2> sets{};
+    return ::syscall(SYS_capget, &header, sets.data()) == 0 && (sets[0].effective & (1U << CAP_IPC_LOCK)) != 0;
+}
+
+/// The code of a kill has not run yet, and must not wait for the disk when it first does.
+int load_code(dl_phdr_info* object, std::size_t, void*) {
+    for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+        if (segment.p_type != PT_LOAD) continue;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
+        ::mlock(reinterpret_cast<void*>(object->dlpi_addr + segment.p_vaddr), segment.p_memsz);
+    }
+    // The program comes first. What a kill needs of the libraries has run before, and is locked by then.
+    return 1;
+}
+
+}  // namespace
+
+void defend_self(const Warn& warn) {
+    if (may_lock_without_limit() && ::mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) == 0) {
+        ::dl_iterate_phdr(load_code, nullptr);
+    } else {
+        warn("cannot lock the agent's memory (it needs CAP_IPC_LOCK), so it may be slow when memory runs out");
+    }
+    const cgroup::Fd self = cgroup::open_directory("/proc/self");
+    if (cgroup::read_at(self, "oom_score_adj") != "-1000\n" && cgroup::write_at(self, "oom_score_adj", "-1000")) {
+        warn("cannot shield the agent from the OOM killer (it needs CAP_SYS_RESOURCE or OOMScoreAdjust=-1000)");
+    }
+    constexpr int niceness = -15;
+    if (::getpriority(PRIO_PROCESS, 0) > niceness) ::setpriority(PRIO_PROCESS, 0, niceness);
+}
+
+}  // namespace cgwarden

@@ -1,0 +1,111 @@
+#include "agent/core/actor.hpp"
+
+#include "agent/enforce/carry_out.hpp"
+#include "agent/records/writer.hpp"
+
+namespace cgwarden {
+
+using policy::Verb;
+
+std::vector<ActionRecord> Actor::send_signals(const std::vector<policy::Action>& actions) {
+    std::vector<ActionRecord> records;
+    for (const policy::Action& action : actions) {
+        Outcome& outcome = records.emplace_back(make_action_record(action, {})).outcome;
+        if (!enforces() || !policy::sends_signal(action.verb)) continue;
+        const auto signalled =
+            send_signal(action.verb, sampler_.tracked(*sampler_.slot_of(action.instance)).cgroup->reader, *changes_);
+        records.back().stamp.time.unix_ms = unix_ms();
+        sampler_.note_signalled(action.instance, &signalled.pids);
+        outcome.applied = !signalled.error;
+        if (signalled.error) outcome.error = signalled.error.message();
+    }
+    return records;
+}
+
+void Actor::finish(std::vector<ActionRecord> records, const Stamp& stamp) {
+    for (ActionRecord& record : records) {
+        record.stamp = {{record.stamp.time.unix_ms.value_or(*stamp.time.unix_ms)}, stamp.seq};
+        if (record.action.verb != Verb::set_weight) {
+            carry_out(record);
+            continue;
+        }
+        // Weights come by the thousand.
+        if (waiting_weights_.empty()) backlog_.add([this] { return set_some_weights(); });
+        waiting_weights_.push_back(std::move(record));
+    }
+}
+
+bool Actor::set_some_weights() {
+    constexpr int weights_per_slice = 4;
+    for (int done = 0; done < weights_per_slice && !waiting_weights_.empty(); ++done, waiting_weights_.pop_front()) {
+        const auto instance = waiting_weights_.front().action.instance;
+        const auto slot = sampler_.slot_of(instance);
+        // A victim needs the weight that it was given for its exit.
+        if (slot && !sampler_.tracked(*slot).is_signalled()) carry_out(waiting_weights_.front());
+    }
+    return waiting_weights_.empty();
+}
+
+void Actor::carry_out(const ActionRecord& record) {
+    const policy::Action& action = record.action;
+    if (!enforces() || action.verb == Verb::no_victim) return acted_(record);
+    const auto slot = *sampler_.slot_of(action.instance);
+    const cgroup::Reader& container = sampler_.tracked(slot).cgroup->reader;
+    const Done conclude = [this, record = record](const std::string& error) mutable {
+        record.outcome.applied = error.empty();
+        record.outcome.error = error;
+        if (enforces()) engine_.note_outcome(record.action, error.empty());
+        sampler_.reread_settings(record.action.instance);
+        acted_(record);
+    };
+    if (policy::sends_signal(action.verb)) see_victim_out(action, container, *changes_);
+    if (policy::sends_signal(action.verb) || action.verb == Verb::warn) return conclude(record.outcome.error);
+    if (action.verb == Verb::release && !engine_.history().endings.contains(action.instance)) {
+        // A victim that is let off gives back the weight that it got for its exit.
+        sampler_.note_signalled(action.instance, nullptr);
+        follow_profile_at(slot);
+    }
+    adjust_cpu(action, container, *changes_, conclude);
+}
+
+void Actor::follow_profile_at(std::size_t slot) {
+    const policy::Container& container = sampler_.snapshot().containers[slot];
+    follow_profile(*container.profile, engine_.history().endings.contains(container.instance),
+                   sampler_.tracked(slot).cgroup->reader, *changes_);
+}
+
+void Actor::follow(const News& news) {
+    if (!enforces()) return;
+    for (const Departure& departure : news.departed) undo_all_on(departure.cgroup->reader, *changes_);
+    for (const auto instance : news.changed) {
+        if (const auto slot = sampler_.slot_of(instance)) follow_profile_at(*slot);
+    }
+}
+
+void Actor::check_holds() {
+    for (const auto& [instance, hold] : std::map(engine_.history().holds_in_force)) {
+        const auto slot = sampler_.slot_of(instance);
+        if (slot && !is_still_held(hold, sampler_.tracked(*slot).cgroup->reader, *changes_))
+            engine_.note_lifted(instance);
+    }
+}
+
+void Actor::stop(const Stamp& stamp, const Warn& warn) {
+    while (!set_some_weights()) {
+    }
+    if (changes_ == nullptr) return;
+    changes_->stop_deferring();
+    changes_->undo_all(Changes::Scope::holds, [&](const std::string& error) {
+        if (!error.empty()) warn("could not lift a throttle or freeze: " + error);
+    });
+    for (const policy::Container& container : sampler_.snapshot().containers) {
+        if (!engine_.history().holds_in_force.contains(container.instance)) continue;
+        ActionRecord record =
+            make_action_record(policy::action_on(container, Verb::release, policy::Reason::cpu), stamp);
+        record.action.why = "the agent is stopping";
+        record.outcome.applied = true;
+        acted_(record);
+    }
+}
+
+}  // namespace cgwarden

@@ -1,0 +1,168 @@
+#include "agent/core/warden.hpp"
+
+#include "policy/levels.hpp"
+#include "policy/load.hpp"
+
+#include <algorithm>
+
+namespace cgwarden {
+
+using policy::Trigger;
+
+Warden::Warden(EventLoop& loop, const Config& config, const cgroup::Mounts& mounts, Changes* changes, Observer observer)
+    : config_(config),
+      mounts_(mounts),
+      changes_(changes),
+      observer_(std::move(observer)),
+      engine_(config.policy),
+      backlog_(loop),
+      sampler_(
+          loop, clock_, config, mounts,
+          [changes](const cgroup::Address& group, policy::Count weight) {
+              return changes != nullptr ? changes->value_before(group, cgroup::Knob::weight, weight) : policy::Count{};
+          },
+          observer_.warn),
+      actor_(config, changes, sampler_, engine_, backlog_,
+             [this](const ActionRecord& record) {
+                 action_log_.note_action(record, sampler_.slot_of(record.action.instance).has_value());
+                 observer_.acted(record);
+             }),
+      callers_(loop, clock_, config.policy, [this] { decide(Trigger::admission); }),
+      watch_(loop, clock_, sampler_, [this] { decide(Trigger::watch); }),
+      sample_timer_(loop, clock_, config.policy.interval_ms,
+                    [this](std::int64_t interval_ms, bool after_gap) { sample(interval_ms, after_gap); }) {}
+
+void Warden::decide(Trigger trigger) {
+    sampler_.look(trigger, watch_.levels(), callers_.demands());
+    if (policy::is_sample(trigger)) actor_.check_holds();
+    const auto endings_before = engine_.history().endings.size();
+    policy::Plan plan = engine_.step(snapshot());
+    for (; plan.stale.any(); plan = engine_.step(snapshot())) sampler_.reread(plan.stale);
+
+    auto records = actor_.send_signals(plan.actions);
+    follow_news();
+    // A replay must also see the step at which a victim stopped being credited.
+    const bool preempts =
+        engine_.history().endings.size() < endings_before ||
+        std::ranges::any_of(plan.actions, [](const auto& one) { return one.verb != policy::Verb::set_weight; });
+    if (trigger != Trigger::watch || preempts) {
+        ++seq_;
+        observer_.decided(plan, preempts);
+    }
+    actor_.finish(std::move(records), stamp());
+    if (trigger != Trigger::watch) callers_.answer(plan.rulings);
+
+    headroom_bytes_ = policy::least_headroom_bytes(plan.load);
+    watch_.aim(plan.alert);
+    if (!plan.alert.wants_survey || std::exchange(survey_is_queued_, true)) return;
+    sweep([this] { sampler_.begin_survey(false); },
+          [this] {
+              survey_is_queued_ = false;
+              decide(Trigger::watch);
+          });
+}
+
+void Warden::sample(std::int64_t interval_ms, bool after_gap) {
+    after_gap_ = after_gap_ || after_gap;
+    if (std::exchange(sample_is_queued_, true)) return;
+    sweep([=, this] { sampler_.begin_sample(interval_ms, headroom_bytes_); },
+          [this, began_ns = clock_.now_ns()] {
+              sample_is_queued_ = false;
+              last_sweep_ns_ = clock_.now_ns() - began_ns;
+              decide(std::exchange(after_gap_, false) ? Trigger::resume : Trigger::sample);
+          });
+}
+
+void Warden::sweep(Task begin, Task conclude) {
+    backlog_.add([this, begin = std::move(begin), conclude = std::move(conclude)] {
+        if (!sampler_.is_sweeping()) begin();
+        const bool is_done = sampler_.sweep_some();
+        follow_news();
+        if (is_done) conclude();
+        return is_done;
+    });
+}
+
+void Warden::follow_news() {
+    const News news = sampler_.take_news();
+    actor_.follow(news);
+    for (const Departure& gone : news.departed) {
+        action_log_.note_exit({stamp(),
+                               gone.container,
+                               engine_.history().state_of(gone.container.instance),
+                               gone.facts,
+                               {gone.ended_by},
+                               {}});
+        observer_.exited(gone);
+    }
+    // A sweep ends in a step anyway.
+    if (sampler_.is_sweeping() || (news.changed.empty() && news.departed.empty() && !news.pools_changed)) return;
+    if (!engine_.history().bookings.demands.empty()) callers_.review_soon();
+    const auto is_worth_a_look = [&](policy::Instance instance) {
+        const auto slot = sampler_.slot_of(instance);
+        return slot && policy::is_worth_a_look(snapshot().containers[*slot], watch_.levels(), headroom_bytes_);
+    };
+    if (may_look() && (news.pools_changed || std::ranges::any_of(news.changed, is_worth_a_look))) watch_.look_soon();
+}
+
+void Warden::start(std::int64_t first_interval_ms) {
+    engine_.configure(config_.policy);
+    sampler_.start();
+    engine_.begin(snapshot());
+    follow_news();
+    sampler_.discovery().listen([this] {
+        sampler_.catch_up();
+        follow_news();
+    });
+    sample_timer_.sample_within_ms(first_interval_ms);
+}
+
+void Warden::reconfigure(Task replace_config, Task done) {
+    const auto begin = [this, replace_config = std::move(replace_config)] {
+        const Mode previous_mode = config_.mode;
+        replace_config();
+        engine_.configure(config_.policy);
+        if (config_.mode != previous_mode) {
+            engine_.forget_actions();
+            for (const policy::Container& container : snapshot().containers)
+                sampler_.note_signalled(container.instance, nullptr);
+            if (previous_mode == Mode::enforce) changes_->undo_all(Changes::Scope::everything);
+        }
+        sample_timer_.sample_within_ms(config_.policy.interval_ms);
+        sampler_.begin_survey(true);
+    };
+    sweep(begin, [this, done = std::move(done)] {
+        decide(engine_.history().bookings.demands.empty() ? Trigger::watch : Trigger::admission);
+        done();
+    });
+}
+
+Start Warden::describe_start() const {
+    const policy::Settings& settings = config_.policy;
+    return {CGWARDEN_VERSION,
+            record_format,
+            config_.mode,
+            static_cast<std::int64_t>(mounts_.version),
+            settings.interval_ms,
+            settings.preemption.memory,
+            settings.preemption.cpu,
+            settings.max_cpu_overruns};
+}
+
+Report Warden::report(std::int64_t dropped_records) const {
+    return {{snapshot(), engine_, engine_.history().bookings.demands}, stamp(), describe_start(), dropped_records};
+}
+
+NodeSummary Warden::summary() const {
+    return summarise(policy::measure_load(snapshot(), config_.policy, {}), engine_.history(), snapshot().node);
+}
+
+bool Warden::awaits_names(std::int64_t since_ms) const {
+    constexpr std::int64_t patience_ms = 2'500;
+    return clock_.now_ms() - since_ms < patience_ms &&
+           std::ranges::any_of(snapshot().containers, [](const policy::Container& container) {
+               return container.profile->certainty == policy::Certainty::pending;
+           });
+}
+
+}  // namespace cgwarden

@@ -1,0 +1,108 @@
+// Which containers exist. It returns events, and keeps nothing that is measured.
+#pragma once
+
+#include "agent/discovery/profile.hpp"
+#include "agent/runtime/directory.hpp"
+#include "cgroup/tree.hpp"
+
+#include <unordered_set>
+
+namespace cgwarden {
+
+/// Nothing that is reported is older than this.
+inline constexpr std::int64_t staleness_limit_ms = 10'000;
+
+/// A container's cgroup, whether or not anything runs in it.
+struct ContainerCgroup {
+    cgroup::Reader reader;
+    Facts facts;
+    policy::Instance instance = 0;  ///< 0 while it is empty.
+    /// The processes that were told to end. If others take their place, that is a new container.
+    std::optional<std::vector<pid_t>> signalled_pids = {};
+    bool watched = false;
+    bool is_pause = false;  ///< A pod's sandbox with nothing of substance in it.
+    bool is_removed = false;
+    // For polling it while it is empty.
+    policy::Count cpu_time_ns = {};
+    std::int64_t poll_due_ms = 0;
+};
+
+/// A pause process needs well under a mebibyte. Under gVisor or Kata, the sandbox holds the whole pod's memory.
+[[nodiscard]] inline bool is_mere_pause(policy::Count used_bytes) { return used_bytes < 32 * policy::mebibyte; }
+
+class Discovery {
+public:
+    using Cgroup = std::shared_ptr<ContainerCgroup>;
+    struct Event {
+        enum class Kind {
+            arrived,
+            identified,  ///< Its runtime has answered.
+            changed,     ///< In its settings or its processes.
+            emptied,
+            gone,    ///< Its cgroup has been removed, or other processes have taken it over.
+            branch,  ///< A setting of the cgroup at `path` has changed.
+        };
+        Kind kind;
+        Cgroup cgroup;
+        std::string path = {};
+    };
+    /// Each batch must be dealt with before the next call.
+    using Events = std::vector<Event>;
+
+    Discovery(EventLoop& loop, const Clock& clock, const Config& config, const cgroup::Mounts& mounts,
+              cgroup::Host& host, cgroup::DescriptorBudget& budget, const Warn& warn);
+
+    void keep_identities_in(const std::string& path) { directory_.keep_answers_in(path); }
+    /// `wake` is called from the loop whenever `catch_up` may have something to tell.
+    void listen(Task wake);
+
+    /// What the kernel and the runtimes have announced.
+    [[nodiscard]] Events catch_up();
+    /// Looks into the empty cgroups that could have filled unannounced, and asks silent runtimes again.
+    [[nodiscard]] Events poll();
+    /// For a victim whose cgroup cannot be watched.
+    [[nodiscard]] Events check_members(const Cgroup& cgroup);
+    /// Call for `gone`, and when a container is found to have ended. Tells of its successor, if there is one.
+    [[nodiscard]] Events retire(const Cgroup& cgroup);
+
+    /// Starts a walk of the tree if one is due, or if `rules_changed`.
+    void begin_rescan(bool rules_changed);
+    [[nodiscard]] Events continue_rescan() { return interpret(tree_.continue_rescan()); }
+
+    /// Tries again to have its changes announced.
+    void watch(ContainerCgroup& cgroup) {
+        cgroup.watched = tree_.watch_container(cgroup.facts.cgroup, cgroup.facts.match);
+    }
+    [[nodiscard]] const cgroup::Tree& tree() const { return tree_; }
+
+private:
+    Events interpret(const std::vector<cgroup::TreeEvent>& tree_events);
+    bool start_if_populated(const Cgroup& cgroup, Events& events);
+    void await_tree();
+
+    EventLoop& loop_;
+    const Clock& clock_;
+    const Config& config_;
+    const cgroup::Mounts& mounts_;
+    cgroup::Host& host_;
+    cgroup::DescriptorBudget& budget_;
+    cgroup::Tree tree_;
+    Directory directory_;
+
+    std::unordered_map<std::string_view, Cgroup> by_path_;
+    std::unordered_map<policy::Instance, Cgroup> by_instance_;
+    std::unordered_set<Cgroup> empty_;
+    std::unordered_set<std::string_view> ids_;
+    std::vector<std::pair<policy::Instance, Answer>> answers_;
+    /// Empty cgroups that have just changed, and until when they are polled quickly.
+    std::deque<std::pair<Cgroup, std::int64_t>> expected_;
+    policy::Instance last_instance_ = 0;
+    std::int64_t rescan_due_ms_ = 0;
+
+    Task wake_ = [] {};
+    std::optional<Readable> tree_readable_;
+    Timer listening_pause_;
+    Timer poll_timer_;
+};
+
+}  // namespace cgwarden

@@ -1,0 +1,113 @@
+#include "agent/sampling/branches.hpp"
+
+#include "cgroup/flush.hpp"
+#include "cgroup/rivals.hpp"
+#include "policy/pools.hpp"
+
+namespace cgwarden {
+
+void Branches::count(std::string_view cgroup, policy::Instance instance, int change) {
+    for (bool child_counts = true, child_is_branch = false; !cgroup.empty(); child_is_branch = true) {
+        cgroup = policy::parent_path(cgroup);
+        const auto [entry, is_new] = branches_.try_emplace(std::string(cgroup));
+        Branch& branch = entry->second;
+        if (is_new) reread_limit(entry->first);
+        if (child_counts) branch.children += change;
+        // A child that holds no container is a rival.
+        if (child_counts && child_is_branch) branch.due_ms = 0;
+
+        const bool was_pool = branch.is_pool();
+        if (branch.containers == 1 && change > 0) affected_.push_back(branch.instance_sum);
+        branch.containers += change;
+        branch.instance_sum += change * instance;
+        if (branch.containers == 1 && change < 0) affected_.push_back(branch.instance_sum);
+        branch.was_shared = branch.was_shared || branch.containers > 1;
+        pools_changed_ = pools_changed_ || branch.is_pool() != was_pool;
+
+        child_counts = is_new || branch.containers == 0;
+        if (branch.containers > 0) continue;
+        snapshot_.branches.erase(entry->first);
+        branches_.erase(entry);
+    }
+}
+
+void Branches::reread_limit(const std::string& path) {
+    const auto found = branches_.find(path);
+    if (found == branches_.end()) return;
+    Branch& branch = found->second;
+    cgroup::Ceiling ceiling = cgroup::read_ceiling(mounts_, path);
+    // The host would run out first.
+    if (const auto host_bytes = host_.memory().total_bytes; host_bytes && ceiling.capacity_bytes >= host_bytes)
+        ceiling = {};
+    if (branch.containers == 1) affected_.push_back(branch.instance_sum);
+    if (std::exchange(branch.ceiling, ceiling) != ceiling && branch.containers > 1) pools_changed_ = true;
+}
+
+void Branches::refresh(std::int64_t period_ms) {
+    const auto is_counted = [&](const std::string& child) {
+        return tree_.is_container(child) || branches_.contains(child);
+    };
+    for (auto& [path, branch] : branches_) {
+        if (clock_.now_ms() < branch.due_ms) continue;
+        branch.due_ms = clock_.now_ms() + period_ms;
+        const auto rivalry = cgroup::read_rivalry(mounts_, path, is_counted);
+        snapshot_.branches[path] = {rivalry.own_weight, rivalry.rival_weight, rivalry.holds_processes};
+        reread_limit(path);
+    }
+}
+
+bool Branches::publish_pools() {
+    if (!std::exchange(pools_changed_, false)) return false;
+    const auto known = std::exchange(snapshot_.pools, {});
+    for (auto& [path, branch] : branches_) {
+        if (!branch.is_pool()) {
+            branch.reader.reset();
+            continue;
+        }
+        policy::Pool& pool = snapshot_.pools.emplace_back(policy::Pool{path.empty() ? "/" : path});
+        if (const auto index = policy::find_pool(known, pool.cgroup); index != policy::no_pool && branch.reader) {
+            pool = known[static_cast<std::size_t>(index)];
+        } else {
+            branch.reader =
+                std::make_unique<cgroup::Reader>(cgroup::address_at(mounts_, path), cgroup::Match{}, host_, budget_);
+            read_pool(pool);
+        }
+        pool.memory_capacity_bytes = *branch.ceiling.capacity_bytes;
+    }
+    policy::link_pools(snapshot_);
+    return true;
+}
+
+void Branches::read_pool(policy::Pool& pool, bool usage_only) {
+    cgroup::Reader& reader = *branches_.at(pool.cgroup == "/" ? "" : pool.cgroup).reader;
+    pool.memory_usage_bytes = reader.read_memory_usage_bytes();
+    if (usage_only) return;
+    pool.memory_unreclaimable_bytes = reader.read_parent_unreclaimable_bytes(pool.memory_usage_bytes);
+    pool.memory_read_ms = clock_.now_ms();
+}
+
+Branches::Solitude Branches::solitude_of(std::string_view cgroup) const {
+    Solitude solitude;
+    while (!cgroup.empty()) {
+        cgroup = policy::parent_path(cgroup);
+        const Branch& branch = branches_.find(cgroup)->second;
+        if (branch.containers > 1) break;
+        solitude.in_parent = true;
+        const auto limit_bytes = branch.ceiling.limit_bytes;
+        if (limit_bytes && (!solitude.limit_bytes || limit_bytes < solitude.limit_bytes))
+            solitude = {true, limit_bytes, branch.was_shared};
+    }
+    return solitude;
+}
+
+void Branches::flush_crowds(std::size_t memory_movers) const {
+    // Below this, flushing siblings one by one is no dearer.
+    constexpr std::int64_t crowd = 256;
+    for (const auto& [path, branch] : branches_) {
+        if (branch.children < crowd) continue;
+        cgroup::flush_cpu_statistics(mounts_, path);
+        if (memory_movers >= crowd) cgroup::flush_memory_statistics(mounts_, path);
+    }
+}
+
+}  // namespace cgwarden

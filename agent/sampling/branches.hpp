@@ -1,0 +1,66 @@
+// The cgroups above the containers: who competes in them for CPU, and their memory limits, which make pools.
+#pragma once
+
+#include "agent/base/clock.hpp"
+#include "cgroup/reader.hpp"
+#include "cgroup/tree.hpp"
+#include "policy/snapshot.hpp"
+
+namespace cgwarden {
+
+class Branches {
+public:
+    Branches(const Clock& clock, const cgroup::Mounts& mounts, const cgroup::Tree& tree, cgroup::Host& host,
+             cgroup::DescriptorBudget& budget, policy::Snapshot& snapshot)
+        : clock_(clock), mounts_(mounts), tree_(tree), host_(host), budget_(budget), snapshot_(snapshot) {}
+
+    void add_container(std::string_view cgroup, policy::Instance instance) { count(cgroup, instance, 1); }
+    void remove_container(std::string_view cgroup, policy::Instance instance) { count(cgroup, instance, -1); }
+    void reread_limit(const std::string& path);
+    /// Reads the branches that are new, whose children have changed, or that would otherwise grow stale.
+    void refresh(std::int64_t period_ms);
+
+    /// The containers for which `solitude_of` may have changed.
+    [[nodiscard]] std::vector<policy::Instance> take_affected() { return std::exchange(affected_, {}); }
+    /// Brings the snapshot's list of pools up to date, and returns whether it has changed.
+    bool publish_pools();
+    void read_pool(policy::Pool& pool, bool usage_only = false);
+
+    /// What follows from a container having parents to itself.
+    struct Solitude {
+        bool in_parent = false;
+        policy::Count limit_bytes;
+        bool was_shared = false;  ///< Of the parent with that limit.
+    };
+    [[nodiscard]] Solitude solitude_of(std::string_view cgroup) const;
+
+    /// Comes before reading every container, of which `memory_movers` are expected to have changed their memory.
+    void flush_crowds(std::size_t memory_movers) const;
+
+private:
+    struct Branch {
+        std::int64_t children = 0;          ///< That are containers, or hold some.
+        std::int64_t containers = 0;        ///< At any depth.
+        policy::Instance instance_sum = 0;  ///< With a single container, that one's instance.
+        bool was_shared = false;
+        std::int64_t due_ms = 0;
+        cgroup::Ceiling ceiling;
+        std::unique_ptr<cgroup::Reader> reader;  ///< While it is a pool.
+
+        [[nodiscard]] bool is_pool() const { return containers > 1 && ceiling.capacity_bytes; }
+    };
+
+    void count(std::string_view cgroup, policy::Instance instance, int change);
+
+    const Clock& clock_;
+    const cgroup::Mounts& mounts_;
+    const cgroup::Tree& tree_;
+    cgroup::Host& host_;
+    cgroup::DescriptorBudget& budget_;
+    policy::Snapshot& snapshot_;
+    std::map<std::string, Branch, std::less<>> branches_;
+    std::vector<policy::Instance> affected_;
+    bool pools_changed_ = false;
+};
+
+}  // namespace cgwarden

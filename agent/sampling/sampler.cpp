@@ -1,0 +1,253 @@
+#include "agent/sampling/sampler.hpp"
+
+#include "agent/base/descriptors.hpp"
+#include "policy/load.hpp"
+#include "policy/pools.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+
+namespace cgwarden {
+namespace {
+
+using Depth = Meter::Depth;
+
+/// The longest that the memory watch has to wait for a sweep.
+constexpr std::int64_t slice_ns = 250'000;
+/// For the two rare changes that nothing announces: a write to a file that stays open, and on v1 a sleeping
+/// process that is moved out.
+constexpr std::int64_t refreshes_per_audit = 6;
+/// One reading of the zones serves all the looks that lead up to one decision.
+constexpr std::int64_t zones_last_ms = 20;
+
+/// A second after the last sample the caches are cold, and these can load while the kernel works on another container.
+template <class... Objects>
+void prefetch(const Objects&... objects) {
+    constexpr std::size_t cache_line_bytes = 64;
+    for (const auto bytes : {std::span<const std::byte>(std::as_bytes(std::span(&objects, 1)))...}) {
+        for (std::size_t offset = 0; offset < bytes.size(); offset += cache_line_bytes)
+            __builtin_prefetch(&bytes[offset]);
+    }
+}
+
+}  // namespace
+
+Sampler::Sampler(EventLoop& loop, const Clock& clock, const Config& config, const cgroup::Mounts& mounts,
+                 WeightBefore weight_before, const Warn& warn)
+    : clock_(clock),
+      config_(config),
+      warn_(warn),
+      host_(config.node.proc_root),
+      budget_{descriptors_to_spare()},
+      discovery_(loop, clock, config, mounts, host_, budget_, warn),
+      branches_(clock, mounts, discovery_.tree(), host_, budget_, snapshot_),
+      roster_(loop, {clock, config, host_, discovery_, branches_, drift_, snapshot_, std::move(weight_before), warn}) {
+    snapshot_.node.host_cores = cgroup::Host::online_cores();
+    read_host();
+    if (!host_.memory().total_bytes && !config.node.memory_bytes) {
+        throw std::runtime_error(fmt::format(
+            "cannot read MemTotal from {}/meminfo; fix proc_root, or set [node] memory", config.node.proc_root));
+    }
+}
+
+std::int64_t Sampler::refresh_period_ms() const {
+    return std::max(config_.policy.interval_ms / 2, staleness_limit_ms - config_.policy.interval_ms);
+}
+
+void Sampler::start() {
+    const auto began_ms = clock_.now_ms();
+    for (discovery_.begin_rescan(true); discovery_.tree().is_rescanning();) roster_.apply(discovery_.continue_rescan());
+    finish_look(began_ms);
+}
+
+void Sampler::begin_sample(std::int64_t interval_ms, std::int64_t headroom_bytes) {
+    // Growth that no sweep has found is in a container whose cache is giving way, with its usage standing still.
+    const Depth depth = drift_.begin_sample(headroom_bytes) ? Depth::busy : Depth::quick;
+    snapshot_.node.host_cores = cgroup::Host::online_cores();
+    catch_up();
+    discovery_.begin_rescan(false);
+    sweep_ = Sweep{{depth, interval_ms}, clock_.now_ms(), roster_.read_host_oom_kills()};
+}
+
+void Sampler::begin_survey(bool rules_changed) {
+    catch_up();
+    if (rules_changed) {
+        for (Tracked& tracked : roster_.tracked()) tracked.has_old_profile = true;
+        discovery_.begin_rescan(true);
+    }
+    sweep_ = Sweep{{Depth::survey}, clock_.now_ms()};
+}
+
+bool Sampler::sweep_some() {
+    for (const auto until_ns = clock_.now_ns() + slice_ns; !sweep_->is_done && clock_.now_ns() < until_ns;) sweep_one();
+    roster_.settle();
+    return sweep_->is_done;
+}
+
+void Sampler::sweep_one() {
+    if (discovery_.tree().is_rescanning()) return roster_.apply(discovery_.continue_rescan());
+    const bool is_sample = sweep_->request.interval_ms.has_value();
+    const auto& containers = snapshot_.containers;
+    if (!sweep_->unread) {
+        roster_.apply(discovery_.poll());
+        branches_.flush_crowds(drift_.mover_count());
+    }
+    // Backwards, so that a removal between slices only ever moves a container that is already done.
+    auto& unread = sweep_->unread = std::min(sweep_->unread.value_or(containers.size()), containers.size());
+    if (unread > 0) {
+        const auto slot = --*unread;
+        if (slot > 1) prefetch(tracked(slot - 2), containers[slot - 2]);
+        if (slot > 0) prefetch(*tracked(slot - 1).cgroup, *containers[slot - 1].profile);
+        // The weights are worked out next, and start from its path.
+        __builtin_prefetch(&containers[slot].profile->cgroup.back());
+        return is_sample ? sample(slot) : roster_.measure(slot, sweep_->request);
+    }
+    sweep_->is_done = true;
+    if (!is_sample) return;
+    branches_.refresh(refresh_period_ms());
+    roster_.close_oom_count();
+    if (std::exchange(budget_.ran_out, false))
+        warn_("out of descriptors to hold, so sampling costs more; raise LimitNOFILE to 4 for each container");
+}
+
+void Sampler::sample(std::size_t slot) {
+    Tracked& tracked = roster_.tracked()[slot];
+    ContainerCgroup& cgroup = *tracked.cgroup;
+    const auto now_ms = sweep_->began_ms;
+    const bool refresh = now_ms >= tracked.refresh_due_ms;
+    if (refresh) {
+        // The first one spreads the rest over the period, so that no one sample does them all.
+        const auto early_ms = std::exchange(tracked.refreshed, true) ? 0 : cgroup.instance * 997 % refresh_period_ms();
+        tracked.refresh_due_ms = now_ms + refresh_period_ms() - early_ms;
+    }
+    const bool audit = refresh && (now_ms / refresh_period_ms() + cgroup.instance) % refreshes_per_audit == 0;
+    // A new container's other hierarchies may have come after its first.
+    if (!cgroup.watched && (refresh || !tracked.sampled)) {
+        discovery_.watch(cgroup);
+        roster_.read_settings(slot);
+    } else if (audit && !discovery_.tree().sees_every_write()) {
+        roster_.read_settings(slot);
+    } else if (audit || (refresh && cgroup.facts.limits.has_children)) {
+        // Nothing announces a process that joins a cgroup further down, or is born into one.
+        roster_.news().changed.push_back(cgroup.instance);
+    }
+    roster_.measure(slot, {refresh ? Depth::full : sweep_->request.depth, sweep_->request.interval_ms});
+    if (audit) roster_.check_presence(slot);
+    if (sweep_->counts_oom_kills) roster_.count_oom_kills(slot);
+    tracked.sampled = true;
+
+    if (config_.output.prometheus && now_ms >= tracked.details_due_ms) {
+        const auto period_ms = config_.output.interval_ms - *sweep_->request.interval_ms / 2;
+        tracked.details_due_ms =
+            now_ms + (tracked.details || period_ms <= 0 ? period_ms : cgroup.instance * 997 % period_ms);
+        tracked.details = std::make_shared<const cgroup::Details>(
+            cgroup::read_details(cgroup.reader.address(), config_.node.proc_root));
+    }
+}
+
+void Sampler::look(policy::Trigger trigger, const std::vector<policy::Level>& levels,
+                   std::vector<policy::Demand> demands) {
+    snapshot_.node.trigger = trigger;
+    snapshot_.node.look_began_ms = clock_.now_ms();
+    snapshot_.demands = std::move(demands);
+    catch_up();
+    std::erase_if(signalled_, [&](policy::Instance instance) { return !slot_of(instance); });
+    measure(signalled_);
+    if (!levels.empty()) measure(drift_.movers());
+    if (trigger == policy::Trigger::watch) {
+        read_pools(levels, false);
+    } else {
+        for (policy::Pool& pool : snapshot_.pools) branches_.read_pool(pool);
+    }
+    finish_look(sweep_ && sweep_->is_done ? std::exchange(sweep_, {})->began_ms : policy::Count{});
+}
+
+void Sampler::reread(const policy::Stale& stale) {
+    if (stale.everybody) {
+        roster_.apply(discovery_.poll());
+        branches_.flush_crowds(drift_.mover_count());
+        for (std::size_t slot = 0; slot < snapshot_.containers.size(); ++slot) roster_.measure(slot, {Depth::survey});
+        measure(drift_.movers());
+    }
+    measure(stale.containers);
+    std::set<std::size_t> pools;
+    for (const auto instance : stale.containers) {
+        if (const auto slot = slot_of(instance))
+            policy::for_each_pool(snapshot_.pools, snapshot_.containers[*slot].pool,
+                                  [&](auto pool) { pools.insert(pool); });
+    }
+    for (const auto pool : pools) branches_.read_pool(snapshot_.pools[pool]);
+    finish_look(stale.everybody ? snapshot_.node.look_began_ms : policy::Count{});
+}
+
+void Sampler::measure(const std::vector<policy::Instance>& instances) {
+    for (const auto instance : instances) {
+        if (const auto slot = slot_of(instance)) roster_.measure(*slot, {});
+    }
+    roster_.settle();
+}
+
+void Sampler::finish_look(policy::Count swept_since_ms) {
+    read_host();
+    if (swept_since_ms) {
+        const auto was_read = [&](const policy::Container& one) { return one.usage.memory_read_ms >= swept_since_ms; };
+        drift_.note_sweep(std::ranges::all_of(snapshot_.containers, was_read));
+    }
+    snapshot_.node.memory_unread_growth_bytes = drift_.growth_bytes();
+    snapshot_.node.memory_unread_shrink_bytes = drift_.shrink_bytes();
+    snapshot_.node.monotonic_ms = clock_.now_ms();
+    // After the clock is read, so that however long the agent stalls, no deadline falls on a victim's successor.
+    if (!signalled_.empty()) catch_up();
+    for (const auto instance : signalled_) {
+        if (const auto slot = slot_of(instance); slot && !tracked(*slot).cgroup->watched)
+            roster_.apply(discovery_.check_members(tracked(*slot).cgroup));
+    }
+}
+
+void Sampler::read_counters(const std::vector<policy::Level>& levels) {
+    read_pools(levels, true);
+    read_host();
+}
+
+void Sampler::read_pools(const std::vector<policy::Level>& levels, bool usage_only) {
+    for (const policy::Level& level : levels) {
+        if (const auto pool = policy::find_pool(snapshot_.pools, level.gauge); pool != policy::no_pool)
+            branches_.read_pool(snapshot_.pools[static_cast<std::size_t>(pool)], usage_only);
+    }
+}
+
+void Sampler::read_host() {
+    const cgroup::HostMemory& memory = host_.read_memory();
+    policy::Node& node = snapshot_.node;
+    node.host_memory_bytes = memory.total_bytes;
+    node.host_memory_available_bytes = memory.available_bytes;
+    node.memory_capacity_bytes = memory.total_bytes.value_or(node.memory_capacity_bytes);
+    node.vcores = node.cores = node.host_cores;
+    apply_node_config(config_.node, node);
+    drift_.note_host(memory.committed_bytes);
+
+    if (!policy::host_is_over_threshold(node, config_.policy)) {
+        node.host_memory_returnable_bytes.reset();
+        zones_due_ms_ = 0;
+    } else if (const auto now_ms = clock_.now_ms(); now_ms >= zones_due_ms_) {
+        node.host_memory_returnable_bytes = host_.read_returnable_bytes();
+        zones_due_ms_ = now_ms + zones_last_ms;
+    }
+}
+
+void Sampler::note_signalled(policy::Instance instance, const std::vector<pid_t>* pids) {
+    auto& known = tracked(*slot_of(instance)).cgroup->signalled_pids;
+    std::erase(signalled_, instance);
+    if (pids == nullptr) return known.reset();
+    signalled_.push_back(instance);
+    if (!known) known.emplace();
+    known->insert(known->end(), pids->begin(), pids->end());
+}
+
+void Sampler::reread_settings(policy::Instance instance) {
+    if (const auto slot = slot_of(instance); slot && !tracked(*slot).cgroup->watched) roster_.read_settings(*slot);
+}
+
+}  // namespace cgwarden

@@ -1,0 +1,81 @@
+// The only writer of the snapshot: what is read when, of the containers, the pools and the host.
+#pragma once
+
+#include "agent/sampling/roster.hpp"
+#include "policy/plan.hpp"
+
+namespace cgwarden {
+
+class Sampler {
+public:
+    /// Throws if the node's memory cannot be told.
+    Sampler(EventLoop& loop, const Clock& clock, const Config& config, const cgroup::Mounts& mounts,
+            WeightBefore weight_before, const Warn& warn);
+
+    [[nodiscard]] const policy::Snapshot& snapshot() const { return snapshot_; }
+    [[nodiscard]] std::optional<std::size_t> slot_of(policy::Instance instance) const {
+        return roster_.slot_of(instance);
+    }
+    [[nodiscard]] const Tracked& tracked(std::size_t slot) const { return roster_.tracked()[slot]; }
+    [[nodiscard]] Discovery& discovery() { return discovery_; }
+    [[nodiscard]] News take_news() { return std::exchange(roster_.news(), {}); }
+
+    /// Finds and reads every container.
+    void start();
+    void catch_up() { roster_.apply(discovery_.catch_up()); }
+
+    /// A sweep is one of these two, `sweep_some` until it returns true, and then `look`. Anything but another sweep
+    /// may come in between. A sample passes over what cannot have grown, and a survey over nobody.
+    void begin_sample(std::int64_t interval_ms, std::int64_t headroom_bytes);
+    void begin_survey(bool rules_changed);
+    bool sweep_some();
+    [[nodiscard]] bool is_sweeping() const { return sweep_.has_value(); }
+
+    /// Makes the snapshot ready for a step: reads the host, the pools, the dying and, if there are levels, the movers.
+    void look(policy::Trigger trigger, const std::vector<policy::Level>& levels, std::vector<policy::Demand> demands);
+    void reread(const policy::Stale& stale);
+
+    /// Reads the host's and the levels' quick counters, whatever the number of containers.
+    void read_counters(const std::vector<policy::Level>& levels);
+    /// The host's unreclaimable memory as last read. Only its changes mean anything.
+    [[nodiscard]] std::int64_t committed_bytes() const { return host_.memory().committed_bytes; }
+
+    /// With no pids, the container has been let off.
+    void note_signalled(policy::Instance instance, const std::vector<pid_t>* pids);
+    /// For after a write of the agent's own.
+    void reread_settings(policy::Instance instance);
+
+private:
+    struct Sweep {
+        Meter::Request request;
+        std::int64_t began_ms;
+        bool counts_oom_kills = false;
+        /// How many are left, once the rescan is over.
+        std::optional<std::size_t> unread = {};
+        bool is_done = false;
+    };
+
+    [[nodiscard]] std::int64_t refresh_period_ms() const;
+    void sweep_one();
+    void sample(std::size_t slot);
+    void measure(const std::vector<policy::Instance>& instances);
+    void read_pools(const std::vector<policy::Level>& levels, bool usage_only);
+    void read_host();
+    void finish_look(policy::Count swept_since_ms);
+
+    const Clock& clock_;
+    const Config& config_;
+    Warn warn_;
+    cgroup::Host host_;
+    cgroup::DescriptorBudget budget_;
+    policy::Snapshot snapshot_;
+    Discovery discovery_;
+    Branches branches_;
+    policy::Drift drift_;
+    Roster roster_;
+    std::optional<Sweep> sweep_;
+    std::vector<policy::Instance> signalled_;
+    std::int64_t zones_due_ms_ = 0;
+};
+
+}  // namespace cgwarden

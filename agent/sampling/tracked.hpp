@@ -1,0 +1,30 @@
+// The sampler's notes on one life of one container.
+#pragma once
+
+#include "agent/discovery/discovery.hpp"
+#include "agent/sampling/meter.hpp"
+#include "cgroup/details.hpp"
+
+namespace cgwarden {
+
+struct Tracked {
+    Discovery::Cgroup cgroup;
+    Meter meter = {};
+    std::int64_t refresh_due_ms = 0;
+    bool sampled = false;
+    bool refreshed = false;
+    bool complained = false;
+    bool has_old_profile = false;  ///< The rules have changed since it was made.
+    policy::Count emptied_ms = {};
+    policy::Count oom_killed_ms = {};
+    /// The last look at which of its shared memory is its own.
+    policy::Count inspected_ms = {};
+    std::int64_t inspected_shared_bytes = 0;
+    bool inspecting = false;
+    std::int64_t details_due_ms = 0;
+    std::shared_ptr<const cgroup::Details> details = {};
+
+    [[nodiscard]] bool is_signalled() const { return cgroup->signalled_pids.has_value(); }
+};
+
+}  // namespace cgwarden

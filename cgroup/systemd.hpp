@@ -1,0 +1,42 @@
+// Setting a unit's cgroup through systemd, which would undo a direct write at its next reload.
+#pragma once
+
+#include "cgroup/knobs.hpp"
+
+#include <memory>
+
+struct sd_bus;
+struct sd_bus_message;
+
+namespace cgwarden::cgroup {
+
+class Systemd {
+public:
+    static constexpr std::string_view no_such_unit = "org.freedesktop.systemd1.NoSuchUnit";
+
+    /// Whether it is this host's init, and the tree is the one that it manages.
+    [[nodiscard]] static bool manages(const Mounts& mounts);
+
+    /// Blocks for the reply. The setting lasts until the unit ends or the host reboots. Returns the error, if any.
+    [[nodiscard]] std::string set(const UnitProperty& property);
+
+    /// Whether the unit has a device policy. systemd applies that again with any setting, which takes away devices
+    /// that were allowed behind its back, as NVIDIA's container toolkit allows GPUs.
+    [[nodiscard]] bool restricts_devices(const std::string& unit);
+
+    /// Whether the unit has been given this very value.
+    [[nodiscard]] bool holds(const UnitProperty& property);
+
+    /// Puts a line where `journalctl -u UNIT` and `systemctl status UNIT` show it. May block.
+    static void tell_unit(const std::string& unit, const std::string& line);
+
+private:
+    /// Returns the error, if any.
+    std::string connect();
+    /// Null if it cannot be read.
+    std::shared_ptr<sd_bus_message> get(const std::string& unit, const char* name, const char* type);
+
+    std::shared_ptr<sd_bus> bus_;
+};
+
+}  // namespace cgwarden::cgroup

@@ -1,0 +1,88 @@
+#include "policy/engine.hpp"
+
+#include "policy/admission.hpp"
+#include "policy/cpu.hpp"
+#include "policy/endings.hpp"
+#include "policy/escalation.hpp"
+#include "policy/freshness.hpp"
+#include "policy/leases.hpp"
+#include "policy/levels.hpp"
+#include "policy/load.hpp"
+#include "policy/queues/fairness.hpp"
+#include "policy/shares.hpp"
+
+namespace cgwarden::policy {
+
+void Engine::begin(const Snapshot& snapshot) { mark_memory(snapshot, history_.trends); }
+
+Plan Engine::step(const Snapshot& snapshot) {
+    const Settings& settings = *settings_;
+    const Trigger trigger = snapshot.node.trigger;
+    history_.now_ms = snapshot.node.monotonic_ms;
+    history_.reclaim_cpu = 0;
+
+    Plan plan;
+    follow_endings(snapshot, settings, history_);
+    plan.load = measure_load(snapshot, settings, history_);
+    const auto shortages = find_shortages(snapshot, history_, plan.load);
+    plan.stale = find_stale_readings(shortages, snapshot, history_, plan.load);
+    if (plan.stale.any()) return plan;
+
+    if (is_sample(trigger)) {
+        follow_holds(snapshot, history_);
+        if (!history_.holds.empty()) plan.load = measure_load(snapshot, settings, history_);
+    }
+    if (trigger == Trigger::watch) {
+        plan.demands = history_.bookings.demands;
+    } else {
+        plan_admissions(snapshot, settings, history_, plan);
+    }
+    escalate_endings(snapshot, settings, history_, plan);
+    plan_memory(shortages, snapshot, settings, history_, plan);
+    if (is_sample(trigger)) {
+        plan_cpu(snapshot, settings, history_, plan);
+        plan_room_for_guaranteed(snapshot, settings, history_, plan);
+        plan_fairness(snapshot, settings, history_, plan);
+        plan_weights(snapshot, settings.shares, history_, plan);
+        mark_memory(snapshot, history_.trends);
+    }
+
+    Alert& alert = plan.alert;
+    alert.levels = levels_to_watch(snapshot, history_, plan.load);
+    if (!alert.look_in_ms) alert.look_in_ms = look_at_dying_in_ms(history_);
+    alert.wants_survey = shortages.empty() && wants_survey(alert.levels, snapshot, history_, plan.load);
+    return plan;
+}
+
+void Engine::note_outcome(const Action& action, bool succeeded) {
+    if (sends_signal(action.verb)) {
+        note_signal_outcome(action, succeeded, history_);
+    } else if (action.verb == Verb::set_weight) {
+        note_weight_outcome(action, succeeded, *settings_, history_);
+    } else if (action.verb == Verb::throttle || action.verb == Verb::freeze || action.verb == Verb::release) {
+        note_hold_outcome(action, succeeded, history_);
+    }
+}
+
+void Engine::note_lifted(Instance instance) {
+    history_.signals_sent.erase(instance);
+    if (history_.holds_in_force.erase(instance) > 0) history_.holds.erase(instance);
+}
+
+void Engine::forget_actions() {
+    History kept;
+    kept.trends = std::move(history_.trends);
+    // Grants are real in both modes.
+    kept.leases = std::move(history_.leases);
+    kept.bookings = std::move(history_.bookings);
+    kept.answered_tickets = std::move(history_.answered_tickets);
+    history_ = std::move(kept);
+}
+
+void Engine::forget_callers() {
+    history_.leases.clear();
+    history_.bookings = {};
+    history_.answered_tickets.clear();
+}
+
+}  // namespace cgwarden::policy

@@ -1,0 +1,51 @@
+#include "policy/overview.hpp"
+
+#include "policy/levels.hpp"
+#include "policy/load.hpp"
+#include "policy/victims.hpp"
+
+#include <algorithm>
+
+namespace cgwarden::policy {
+
+NodeSummary summarise(const Load& load, const History& history, const Node& node) {
+    return {.memory_used_bytes = load.memory[node_gauge].used_bytes,
+            .memory_headroom_bytes = headroom_bytes(load),
+            .cpu_used = std::min(1.0, load.cores_used / node.cores),
+            .cpu_streak = history.cpu_streak,
+            .reclaim_memory_bytes = reclaim_memory_bytes(load),
+            .reclaim_cpu = history.reclaim_cpu,
+            .containers = load.memory[node_gauge].containers};
+}
+
+std::vector<Treatment> Overview::treatments() const {
+    std::vector<Treatment> all;
+    all.reserve(snapshot.containers.size());
+    measure_shares(snapshot, engine.settings().shares, engine.history(),
+                   [&](const Container& container, const Share& share) {
+                       all.push_back({engine.history().state_of(container.instance), share});
+                   });
+    return all;
+}
+
+std::vector<Standing> Overview::standings() const {
+    std::vector<Standing> all(snapshot.containers.size());
+    std::int64_t rank = 0;
+    for (const auto& candidate : line_up_for_memory(snapshot, engine.history()))
+        all[static_cast<std::size_t>(candidate.container - snapshot.containers.data())] = {++rank, candidate.blame};
+    return all;
+}
+
+std::vector<PoolSummary> Overview::pool_summaries() const {
+    std::vector<PoolSummary> all;
+    if (snapshot.pools.empty()) return all;
+    const Load load = measure_load(snapshot, engine.settings(), {});
+    const auto levels = levels_to_watch(snapshot, engine.history(), load);
+    for (auto memory = load.memory.begin() + first_pool_gauge; memory != load.memory.end(); ++memory) {
+        all.push_back({memory->used_bytes, -memory->excess_bytes, memory->containers,
+                       std::ranges::count(levels, memory->name, &Level::gauge) > 0});
+    }
+    return all;
+}
+
+}  // namespace cgwarden::policy

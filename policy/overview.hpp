@@ -1,0 +1,57 @@
+// What the engine makes of a snapshot, for those who only look.
+#pragma once
+
+#include "policy/engine.hpp"
+#include "policy/growth.hpp"
+#include "policy/queues/usage.hpp"
+#include "policy/shares.hpp"
+
+namespace cgwarden::policy {
+
+struct NodeSummary {
+    std::int64_t memory_used_bytes = 0;
+    std::int64_t memory_headroom_bytes = 0;
+    double cpu_used = 0;
+    std::int64_t cpu_streak = 0;
+    std::int64_t reclaim_memory_bytes = 0;
+    double reclaim_cpu = 0;
+    std::int64_t containers = 0;
+    std::int64_t dropped_records = 0;  ///< For the reporter to fill in.
+};
+
+struct PoolSummary {
+    std::int64_t memory_used_bytes = 0;
+    std::int64_t memory_headroom_bytes = 0;
+    std::int64_t containers = 0;
+    bool watched = false;
+};
+
+struct Treatment {
+    State state = State::running;
+    Share share;
+};
+
+struct Standing {
+    Count victim_rank;
+    Blame blame = {};
+};
+
+[[nodiscard]] NodeSummary summarise(const Load& load, const History& history, const Node& node);
+
+/// It holds copies, so another thread can work its figures out.
+struct Overview {
+    Snapshot snapshot = {};
+    Engine engine = Engine({});
+    std::vector<Demand> demands = {};  ///< With the leases.
+
+    /// These two have an entry for each container.
+    [[nodiscard]] std::vector<Treatment> treatments() const;
+    [[nodiscard]] std::vector<Standing> standings() const;
+
+    [[nodiscard]] std::vector<PoolSummary> pool_summaries() const;
+    [[nodiscard]] std::vector<QueueStatistics> queues() const {
+        return queue_statistics(snapshot, demands, engine.settings());
+    }
+};
+
+}  // namespace cgwarden::policy
