@@ -33,6 +33,15 @@ enum class Certainty { settled, pending, unanswered };
 
 /// Who a container is and what it asked for. Changes rarely, so snapshots share it.
 struct Profile {
+    // Every step reads these for every container, so they stay together.
+    Class service_class = Class::guaranteed;
+    Certainty certainty = Certainty::settled;
+    bool holds_agent = false;
+    std::int64_t priority = 0;
+    Count memory_request_bytes;
+    Count memory_limit_bytes;
+    Real declared_vcores;
+
     std::string id;
     std::string name;
     std::string image;
@@ -42,19 +51,12 @@ struct Profile {
     std::string pod_namespace;
     std::string qos;
     WallTime started;
-    Class service_class = Class::guaranteed;
-    std::int64_t priority = 0;
     std::string queue;
     std::string app;
     std::string user;
-    Count memory_request_bytes;
-    Count memory_limit_bytes;
-    Real declared_vcores;
     Count cpu_weight;
     bool cpu_weight_managed = false;
     bool cpu_weight_on_parent = false;
-    Certainty certainty = Certainty::settled;
-    bool holds_agent = false;
     Count first_pid;
     Labels labels;
 };

@@ -4,6 +4,7 @@
 
 #include <link.h>
 #include <linux/capability.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -32,6 +33,21 @@ int load_code(dl_phdr_info* object, std::size_t, void*) {
     return 1;
 }
 
+/// A thread with a shorter time slice takes the core as soon as it wakes. Kernels before 6.12 pass this over.
+void shorten_time_slice() {
+    struct {
+        std::uint32_t size, policy;
+        std::uint64_t flags;
+        std::int32_t nice;
+        std::uint32_t priority;
+        std::uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes{};
+    if (::syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 || attributes.policy != SCHED_OTHER)
+        return;
+    attributes.runtime_ns = 300'000;
+    ::syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 }  // namespace
 
 void defend_self(const Warn& warn) {
@@ -46,6 +62,7 @@ void defend_self(const Warn& warn) {
     }
     constexpr int niceness = -15;
     if (::getpriority(PRIO_PROCESS, 0) > niceness) ::setpriority(PRIO_PROCESS, 0, niceness);
+    shorten_time_slice();
 }
 
 }  // namespace cgwarden

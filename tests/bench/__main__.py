@@ -1,4 +1,4 @@
-"""./dev bench [NAME]...: each benchmark in the sandbox or the guest. With no name, all of them (about 40 minutes)."""
+"""./dev bench [NAME]...: each benchmark in the sandbox or the guest. With no name, all of them (about 50 minutes)."""
 
 import argparse
 import subprocess
@@ -13,6 +13,8 @@ BENCHMARKS = {
     "steady": [*SANDBOX, "tests.bench.steady"],
     "race": [*SANDBOX, "tests.bench.race", "node"],
     "race-guest": [*GUEST, "python3 -u -m tests.bench.race host"],
+    "race-pool": [*GUEST, "python3 -u -m tests.bench.race pool"],
+    "distractions": [*SANDBOX, "tests.bench.distractions", "5000"],
     "redis": [*GUEST, "--install", "redis-server", "python3 -u -m tests.bench.redis"],
     "latency": [*SANDBOX, "tests.bench.latency"],
     "commands": [*SANDBOX, "tests.bench.commands"],

@@ -58,8 +58,8 @@ def summary(results):
 
 
 @contextlib.contextmanager
-def cgwarden(made):
-    agent = made.prepare_monitor(mode="enforce", containers=RULES, output={"interval": "10s"}).start()
+def cgwarden(made, rules=RULES):
+    agent = made.prepare_monitor(mode="enforce", containers=rules, output={"interval": "10s"}).start()
     yield
     agent.stop()
 
@@ -83,6 +83,14 @@ def oomd(made):
     return running(["oomd", "--interval", "1", "--config", made.directory / "oomd.json"], stderr=subprocess.DEVNULL)
 
 
+def restart_if_lost(database, size_mib):
+    if database.is_alive():
+        return False
+    database.end()
+    database.start("hold", size_mib)
+    return True
+
+
 def race_on_host(made):
     total = meminfo()["MemTotal"]
     database = made.container("database", "hold", total // 2 // MIB)
@@ -104,11 +112,24 @@ def race_on_host(made):
                 lost, kills_before, results = 0, oom_kills(), []
                 for _ in range(ROUNDS):
                     results.append(one_round(made, pace, total * 3 // 4 // MIB, "host", lambda: total // 20))
-                    if not database.is_alive():
-                        lost += 1
-                        database.end()
-                        database.start("hold", total // 2 // MIB)
+                    lost += restart_if_lost(database, total // 2 // MIB)
                 print_row(defender.__name__, pace[0], lost, oom_kills() - kills_before, *summary(results))
+
+
+def race_in_pool(made):
+    Group("apps").create().limit_memory(800 * MIB)
+    database, outside = made.container("database", "hold", 480), made.group("other/calm", "hold", 100)
+    rules = [*RULES, {"path": "other/*", "class": "opportunistic", "priority": -5}]
+    print_header("Defender", "Job", f"Database lost, of {ROUNDS}", "Kernel OOM kills", "Job outside lost")
+    for defender, paces in ((cgwarden(made, rules), (*PACES, STUBBORN)), (contextlib.nullcontext(), PACES[1:])):
+        with defender:
+            for pace in paces:
+                lost, kills_before = 0, oom_kills()
+                for _ in range(ROUNDS):
+                    one_round(made, pace, 2000, "own", lambda: 0)
+                    lost += restart_if_lost(database, 480)
+                name = "none" if isinstance(defender, contextlib.nullcontext) else "cgwarden"
+                print_row(name, pace[0], lost, oom_kills() - kills_before, int(not outside.is_alive()))
 
 
 def race_on_node(made):
@@ -139,4 +160,4 @@ def race_on_node(made):
 if __name__ == "__main__":
     with farm() as made:
         shutil.copy(WORKLOAD, made.directory / "batchjob")
-        {"host": race_on_host, "node": race_on_node}[sys.argv[1]](made)
+        {"host": race_on_host, "pool": race_in_pool, "node": race_on_node}[sys.argv[1]](made)

@@ -108,6 +108,13 @@ class Group:
         unlimited = "max" if V2 else -1
         self.write("cpu.max" if V2 else "cpu.cfs_quota_us", unlimited if cores is None else round(cores * 100_000))
 
+    def refuse_quotas(self):
+        """Has the kernel refuse any quota under 0.9 cores."""
+        if V2:
+            self.write("cpu.max.burst", 90_000)
+        else:
+            Group(f"{self.path}/child").create().quota_cores = 0.9
+
     @property
     def frozen(self):
         return self.read("cgroup.freeze" if V2 else "freezer.self_freezing") == "1"

@@ -4,6 +4,8 @@
 
 #include <catch2/catch.hpp>
 
+#include <random>
+
 namespace cgwarden {
 namespace {
 
@@ -150,6 +152,39 @@ TEST_CASE("Kubernetes and YARN mark their own containers") {
     facts.limits = {8 * gibibyte, 7 * gibibyte, 1, {}};
     CHECK(resolve(facts).profile.service_class == Class::opportunistic);
     CHECK(resolve(facts).profile.memory_request_bytes == 8 * gibibyte);
+}
+
+TEST_CASE("property: the index of rules finds those that trying them all would") {
+    std::mt19937 dice(7);
+    const auto text = [&](std::initializer_list<const char*> pieces) {
+        std::string made;
+        for (auto count = 1 + dice() % 3; count > 0; --count) made += pieces.begin()[dice() % pieces.size()];
+        return made;
+    };
+    const auto glob = [&] { return text({"alpha", "beta", "*", "*", "?", "[ab]lpha", "\\beta", "-"}); };
+    const auto word = [&] { return text({"alpha", "beta", "\\beta", "-"}); };
+    Rules rules;
+    for (int count = 0; count < 300; ++count) {
+        Rule rule;
+        if (dice() % 2 == 0) rule.path = glob();
+        if (dice() % 2 == 0) rule.name = glob();
+        if (dice() % 2 == 0) rule.labels["team"] = glob();
+        rules.add(rule);
+    }
+    for (int count = 0; count < 300; ++count) {
+        policy::Profile profile;
+        profile.cgroup = "/" + word();
+        profile.name = word();
+        profile.labels["team"] = word();
+        std::vector<const Rule*> fitting;
+        std::vector<const Rule*> fitting_path;
+        for (const Rule& rule : rules.all()) {
+            if (rule.fits(profile)) fitting.push_back(&rule);
+            if (rule.fits_path(profile.cgroup)) fitting_path.push_back(&rule);
+        }
+        REQUIRE(rules.fitting(profile) == fitting);
+        REQUIRE(rules.fitting_path(profile.cgroup) == fitting_path);
+    }
 }
 
 }  // namespace cgwarden

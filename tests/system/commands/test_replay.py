@@ -188,6 +188,31 @@ def test_nobody_inside_a_queue_is_ended_for_a_demand_that_can_never_fit(replay):
     assert victims(200) == ["job2", "job1"]
 
 
+def test_a_caller_gets_the_trial_config_s_own_verdict_and_lease(replay):
+    def caller(ticket, **more):
+        return {"type": "demand", "ticket": ticket, "queue": "b", "memory_bytes": 300 * MIB, "wait_left_ms": 600_000} | more
+
+    jobs = [container(f"job{index}", 90, memory_request_bytes=100 * MIB, queue="a") for index in range(10)]
+    stranded = [*jobs, caller(1, takes_from_queues=False)]
+    text = as_lines([stranded, stranded, [*stranded, caller(2, wait_left_ms=0)]], 1000 * MIB, step_s=16)
+    even = {"queues": {"a": {"capacity": 50}, "b": {"capacity": 50}}, "admission": {"lease": "1m"}}
+    assert ended(replay(text, **even)), "the recorded run's verdict is not the trial's"
+
+    roomy = replay(text, **even, node={"memory": "1400M"})
+    rulings = [(one["seq"], one["ticket"], one["granted"]) for one in select(parse_lines(roomy.stdout), "admission")]
+    assert rulings == [(1, 1, True), (3, 2, False)] and ended(roomy) == []
+
+
+def test_a_pool_s_victims_come_from_inside_it(replay):
+    lines = [
+        container("db", 500, opportunistic=False, cgroup="/pods/db"),
+        container("job", 280, cgroup="/pods/job"),
+        container("calm", 900, cgroup="/pods2/calm", priority=-5),
+        {"type": "pool", "cgroup": "/pods", "memory_capacity_bytes": "800M"},
+    ]
+    assert ended(replay(as_lines([lines]))) == [(1, "job")]
+
+
 def test_one_kill_is_enough_while_the_freed_pages_are_slow_to_show(replay):
     def snapshot(second, available_mib, *members):
         sizes = {"memory_capacity_bytes": 8192, "host_memory_bytes": 8192, "host_memory_available_bytes": available_mib}
@@ -244,6 +269,7 @@ def test_a_coarse_or_cut_off_log_is_said_to_be(replay):
         ('{"type":"node","time":"yesterday"}', 'time is "yesterday"'),
         ('{"type":"node","time":"2027-01-01T00:00:00Z","memory_capacity_bytes":1}', "cores is missing"),
         ('{"type":"container","id":"a"}\r{"type":"node"}', "bare carriage return"),
+        ('{"type":"pool","cgroup":"host","memory_capacity_bytes":1}', 'cgroup is "host"'),
         ('{"type":"start","format":2}', "later cgwarden"),
         pytest.param("x" * (2 * MIB), "-:1: the line is longer than 1 MiB", id="long line"),
     ],

@@ -130,3 +130,24 @@ def test_kill_9_at_any_moment_is_recovered_from(lab):
 
 def test_one_agent_for_each_state_dir(lab):
     assert "already running" in lab.enforcer().command("run", status=1).stderr
+
+
+def test_a_throttle_that_fails_is_not_in_force_and_falls_on_the_next_in_line(lab):
+    spinner(lab, "batch-next")
+    spinner(lab).refuse_quotas()
+    agent = lab.enforcer(
+        rules=[{"path": "apps/batch", "priority": -1}], node={"cores": 0.7}, preemption={"max_cpu_overruns": 1}
+    )
+    agent.wait_for("action", action="throttle", name="batch-next", applied=True)
+    assert [one["applied"] for one in select(agent.records(), "action", action="throttle", name="batch")] == [False]
+    assert {one["state"] for one in select(agent.records(), "container", name="batch")} == {"running"}
+
+
+def test_a_container_that_somebody_thaws_no_longer_counts_as_frozen(lab):
+    spinner(lab, "service")
+    batch = spinner(lab)
+    agent = enforcer(lab, cores=0.3, cpu_action="freeze")
+    agent.wait_for("container", name="batch", state="frozen")
+    agent.reload(preemption={"max_cpu_overruns": 1000}, admission={"cpu_threshold": 0.001})
+    batch.frozen = False
+    assert agent.containers()["batch"]["state"] == "running"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.agent import parse_lines, select
+from tests.harness.agent import select
 from tests.harness.cgroups import MIB, PATIENCE_S, WORKLOAD, until
 from tests.harness.lab import hash_of
 
@@ -242,27 +242,3 @@ def test_memory_limits_are_never_touched(lab):
     before = [path.read_text() for path in limits]
     lab.enforcer(50, preemption={"grace": "100ms"}).wait_for("exit", name="batch")
     assert len(limits) >= 2 and [path.read_text() for path in limits] == before
-
-
-@pytest.mark.parametrize("mode", ["enforce", "observe"])
-def test_replay_of_a_run_gives_its_decisions(lab, mode):
-    lab.container("database", "hold", 40, limit=8 << 30)
-    lab.container("batch-spin", "spin", request=8 << 30)
-    agent = lab.agent(
-        mode=mode, node={"memory": "150M", "cores": 0.5}, preemption={"max_cpu_overruns": 2, "memory_threshold": 0.6}
-    )
-    lab.container("batch-1", "--ignore-term", "hold", 100, 100, wait=False)
-    agent.wait_for("action", action="terminate", name="batch-1")
-    agent.wait_for("action", action="throttle")
-    lab.container("batch-2", "hold", 100, 100, wait=False)
-    agent.wait_for("action", action="terminate", name="batch-2")
-    agent.snapshot()
-    agent.stop(signal.SIGKILL)
-    # The kill may have come between the last snapshot and its actions.
-    last_seq = select(agent.records(), "node")[-1]["seq"]
-
-    def decisions(records):
-        actions = [one for one in select(records, "action") if one["seq"] < last_seq]
-        return [(one["seq"], one["action"], one["id"], one["cpu_limit_cores"]) for one in actions]
-
-    assert decisions(parse_lines(agent.command("replay", agent.log_path).stdout)) == decisions(agent.records())

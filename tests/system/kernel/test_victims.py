@@ -1,5 +1,6 @@
 """Who is taken for memory, and who is not. Containers named batch* are opportunistic."""
 
+import os
 import signal
 
 import pytest
@@ -127,3 +128,16 @@ def test_a_pod_s_container_that_comes_back_under_a_new_id_goes_first_again(lab):
     lab.container("web", "hold", 50, 100)
     agent.until(lambda: len(agent.victims()) >= 2, "the second victim")
     assert agent.victims() == ["worker", "worker"] and other.is_alive()
+
+
+def test_a_kill_never_rests_on_the_old_figure_of_an_idle_container(lab, shared_memory):
+    lab.container("database", "hold", 60, 0, shared_memory / "file")
+    job = lab.container("batch", "--wait", "hold", 60, 200)
+    agent = lab.enforcer(100)
+    # Its first refresh is then over, and the next is seconds away.
+    agent.until(lambda: select(agent.records(), "container", name="database")[-1]["memory_read_ms"] > select(agent.records(), "node")[0]["monotonic_ms"] + 1500, "the refresh")
+    os.truncate(shared_memory / "file", 0)
+    agent.snapshot()
+    job.go()
+    agent.until(lambda: agent.containers()["batch"]["memory_unreclaimable_bytes"] > 58 * MIB, "the job's growth")
+    assert agent.preemptions() == [] and job.is_alive()

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness.agent import parse_lines, select
-from tests.harness.cgroups import BUILD, MIB, Group, until
+from tests.harness.cgroups import BUILD, MIB, WORKLOAD, Group, meminfo, oom_kills, until
 from tests.harness.machine import configure, import_image, install_package, own_records, seen, sh, wait_for
 
 PODS = Path("/etc/kubernetes/pods")
@@ -25,6 +25,8 @@ KUBELET = {
     "makeIPTablesUtilChains": False,
     "authentication": {"webhook": {"enabled": False}},
     "authorization": {"mode": "AlwaysAllow"},
+    "systemReserved": {"memory": "350Mi"},
+    "kubeReserved": {"memory": "350Mi"},
     "evictionHard": {"memory.available": "1Mi"},
 }
 CONTAINERD = """version = 2
@@ -106,10 +108,23 @@ def test_pods_appear_with_their_names_and_keep_kubelet_s_weights():
     assert Group(seen("database")["cgroup"][1:]).weight == 20, "runc's weight for 500m"
 
 
-def test_a_best_effort_hog_is_preempted():
-    run_workload("hog", "hold 2000 200")
-    assert wait_for("exit", name="hog")["ended_by"] == "agent"
-    assert seen("database") and seen("idle") and select(own_records(), "node")[-1]["oom_kills"] == 0
+def test_the_database_survives_20_races_under_the_limit_that_kubelet_leaves_for_pods():
+    sh(f"systemd-run -u outside {WORKLOAD} hold 30")
+    configure(
+        mode="enforce",
+        output={"interval": "1s"},
+        containers=[{"path": "system.slice/outside.service", "class": "opportunistic", "priority": -5}],
+    )
+    pool = wait_for("pool", cgroup="/kubepods.slice", watched=True)
+    assert pool["memory_capacity_bytes"] == pytest.approx(meminfo()["MemTotal"] - 700 * MIB, abs=MIB)
+    database = seen("database")["instance"]
+    for race in range(20):
+        run_workload(f"hog{race}", f"hold 2000 {200 * (race % 2)}")
+        assert wait_for("exit", name=f"hog{race}")["ended_by"] == "agent"
+        (PODS / f"hog{race}.json").unlink()
+    victims = [(one["name"], one["pool"]) for one in select(own_records(), "action", action="terminate")]
+    assert victims == [(f"hog{race}", "/kubepods.slice") for race in range(20)]
+    assert seen("database")["instance"] == database and seen("idle") and seen("outside.service") and oom_kills() == 0
 
 
 def test_a_static_best_effort_pod_is_guaranteed():

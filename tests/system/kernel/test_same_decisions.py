@@ -1,0 +1,70 @@
+"""`replay` of a live run."""
+
+import signal
+
+import pytest
+
+from tests.harness.agent import parse_lines, select
+from tests.harness.cgroups import GIB, MIB
+
+
+def assert_replay_agrees(agent):
+    agent.snapshot()
+    agent.stop(signal.SIGKILL)
+    # The kill may have come between the last snapshot and its actions.
+    last_seq = select(agent.records(), "node")[-1]["seq"]
+
+    def decisions(records):
+        keys = ("seq", "action", "id", "pool", "cpu_limit_cores", "cpu_weight_target", "ticket", "granted", "why")
+        decided = [one for one in records if one["type"] in ("action", "admission") and one["seq"] < last_seq]
+        return sorted(([one.get(key) for key in keys] for one in decided), key=str)
+
+    assert decisions(parse_lines(agent.command("replay", agent.log_path).stdout)) == decisions(agent.records())
+
+
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_replay_of_a_run_gives_its_decisions(lab, mode):
+    lab.container("database", "hold", 40, limit=8 * GIB)
+    lab.container("batch-spin", "spin", request=8 * GIB)
+    agent = lab.agent(
+        mode=mode, node={"memory": "150M", "cores": 0.5}, preemption={"max_cpu_overruns": 2, "memory_threshold": 0.6}
+    )
+    lab.container("batch-1", "--ignore-term", "hold", 100, 100, wait=False)
+    agent.wait_for("action", action="terminate", name="batch-1")
+    agent.wait_for("action", action="throttle")
+    lab.container("batch-2", "hold", 100, 100, wait=False)
+    agent.wait_for("action", action="terminate", name="batch-2")
+    assert_replay_agrees(agent)
+
+
+def test_replay_of_a_run_with_queues_admission_a_pool_a_failed_action_and_a_change_of_mode(lab):
+    lab.group("apps", limit=400 * MIB)
+    lab.container("database", "hold", 20, request=100 * MIB)
+    lab.container("batch-spin", "spin", request=100 * MIB).refuse_quotas()
+    for index in range(7):
+        lab.group(f"queued/job{index}", "sleep", limit=100 * MIB)
+    agent = lab.agent(
+        rules=[{"path": "queued/*", "class": "opportunistic", "queue": "a"}, {"path": "new/*", "queue": "b"}],
+        node={"memory": "1000M", "cores": 0.1},
+        preemption={"max_cpu_overruns": 1, "memory_threshold": 0.6, "grace": "0s"},
+        queues={"a": {"capacity": 50}, "b": {"capacity": 50}},
+        queue_preemption={"warning": "400ms", "minimum_allocation": "1M", "per_round": 0.3, "termination_factor": 1},
+    )
+    agent.wait_for("action", action="throttle")
+    agent.reload(mode="enforce")
+    agent.until(lambda: any(one["error"] for one in select(agent.records(), "action", action="throttle")), "a failure")
+
+    launch = ("admit", "--queue", "b", "--cgroup-parent", "/new", "--memory")
+    agent.command(*launch, "200M", "--wait", "60s")
+    agent.command(*launch, "100M", status=3)
+    lab.group("new/web", "sleep", limit=200 * MIB)
+    agent.command("admit", "--memory", "390M", "--class", "opportunistic", "--cgroup-parent", "/apps", status=3)
+    lab.container("batch-hog", "hold", 300, 200, wait=False)
+    agent.wait_for("exit", name="batch-hog", ended_by="agent")
+
+    assert {(one["reason"], one["pool"]) for one in select(agent.records(), "action", action="terminate")} == {
+        ("queue", None),
+        ("memory", "/apps"),
+    }
+    assert [one["granted"] for one in select(agent.records(), "admission")] == [True, False, False]
+    assert_replay_agrees(agent)
