@@ -76,7 +76,7 @@ void Warden::sample(std::int64_t interval_ms, bool after_gap) {
 void Warden::sweep(Task begin, Task conclude) {
     backlog_.add([this, begin = std::move(begin), conclude = std::move(conclude)] {
         if (!sampler_.is_sweeping()) begin();
-        const bool is_done = sampler_.sweep_some();
+        const bool is_done = sampler_.sweep_some(watch_.wake_ns());
         follow_news();
         if (is_done) conclude();
         return is_done;

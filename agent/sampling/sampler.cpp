@@ -14,8 +14,7 @@ namespace {
 
 using Depth = Meter::Depth;
 
-/// The longest that the memory watch has to wait for a sweep.
-constexpr std::int64_t slice_ns = 250'000;
+constexpr std::int64_t slice_ns = 500'000;
 /// For the two rare changes that nothing announces: a write to a file that stays open, and on v1 a sleeping
 /// process that is moved out.
 constexpr std::int64_t refreshes_per_audit = 6;
@@ -80,8 +79,11 @@ void Sampler::begin_survey(bool rules_changed) {
     sweep_ = Sweep{{Depth::survey}, clock_.now_ms()};
 }
 
-bool Sampler::sweep_some() {
-    for (const auto until_ns = clock_.now_ns() + slice_ns; !sweep_->is_done && clock_.now_ns() < until_ns;) sweep_one();
+bool Sampler::sweep_some(policy::Count until_ns) {
+    until_ns = std::min(clock_.now_ns() + slice_ns, until_ns.value_or(INT64_MAX));
+    do {
+        sweep_one();
+    } while (!sweep_->is_done && clock_.now_ns() < until_ns);
     roster_.settle();
     return sweep_->is_done;
 }

@@ -28,7 +28,8 @@ public:
     /// may come in between. A sample passes over what cannot have grown, and a survey over nobody.
     void begin_sample(std::int64_t interval_ms, std::int64_t headroom_bytes);
     void begin_survey(bool rules_changed);
-    bool sweep_some();
+    /// Stops after a short slice, or sooner at `until_ns`.
+    bool sweep_some(policy::Count until_ns = {});
     [[nodiscard]] bool is_sweeping() const { return sweep_.has_value(); }
 
     /// Makes the snapshot ready for a step: reads the host, the pools, the dying and, if there are levels, the movers.

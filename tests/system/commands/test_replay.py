@@ -190,7 +190,13 @@ def test_nobody_inside_a_queue_is_ended_for_a_demand_that_can_never_fit(replay):
 
 def test_a_caller_gets_the_trial_config_s_own_verdict_and_lease(replay):
     def caller(ticket, **more):
-        return {"type": "demand", "ticket": ticket, "queue": "b", "memory_bytes": 300 * MIB, "wait_left_ms": 600_000} | more
+        return {
+            "type": "demand",
+            "ticket": ticket,
+            "queue": "b",
+            "memory_bytes": 300 * MIB,
+            "wait_left_ms": 600_000,
+        } | more
 
     jobs = [container(f"job{index}", 90, memory_request_bytes=100 * MIB, queue="a") for index in range(10)]
     stranded = [*jobs, caller(1, takes_from_queues=False)]

@@ -44,7 +44,11 @@ def test_replay_of_a_run_with_queues_admission_a_pool_a_failed_action_and_a_chan
     for index in range(7):
         lab.group(f"queued/job{index}", "sleep", limit=100 * MIB)
     agent = lab.agent(
-        rules=[{"path": "queued/*", "class": "opportunistic", "queue": "a"}, {"path": "new/*", "queue": "b"}],
+        rules=[
+            {"path": "queued/*", "class": "opportunistic", "queue": "a"},
+            {"path": "apps/batch-spin", "queue": "a", "priority": 1},
+            {"path": "new/*", "queue": "b"},
+        ],
         node={"memory": "1000M", "cores": 0.1},
         preemption={"max_cpu_overruns": 1, "memory_threshold": 0.6, "grace": "0s"},
         queues={"a": {"capacity": 50}, "b": {"capacity": 50}},

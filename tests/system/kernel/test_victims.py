@@ -135,7 +135,13 @@ def test_a_kill_never_rests_on_the_old_figure_of_an_idle_container(lab, shared_m
     job = lab.container("batch", "--wait", "hold", 60, 200)
     agent = lab.enforcer(100)
     # Its first refresh is then over, and the next is seconds away.
-    agent.until(lambda: select(agent.records(), "container", name="database")[-1]["memory_read_ms"] > select(agent.records(), "node")[0]["monotonic_ms"] + 1500, "the refresh")
+    agent.until(
+        lambda: (
+            select(agent.records(), "container", name="database")[-1]["memory_read_ms"]
+            > select(agent.records(), "node")[0]["monotonic_ms"] + 1500
+        ),
+        "the refresh",
+    )
     os.truncate(shared_memory / "file", 0)
     agent.snapshot()
     job.go()
