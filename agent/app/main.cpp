@@ -1,7 +1,7 @@
 // The command line.
 #include "agent/app/commands/commands.hpp"
-#include "agent/base/descriptors.hpp"
 #include "agent/base/escape.hpp"
+#include "cgroup/descriptors.hpp"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -113,7 +113,7 @@ int main(int count, char** words) try {
     // A fixed threshold gives large, passing buffers back to the kernel. Locked heap could never be trimmed.
     ::mallopt(M_MMAP_THRESHOLD, 128 * 1024);
     cgwarden::use_utf8();
-    cgwarden::claim_descriptors();
+    cgwarden::cgroup::claim_descriptors();
     return cgwarden::run_command_line(count, words);
 } catch (const cgwarden::InputError& error) {
     cgwarden::tell(error.what());

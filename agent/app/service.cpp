@@ -1,8 +1,8 @@
 #include "agent/app/service.hpp"
 
-#include "agent/app/self_defence.hpp"
 #include "agent/base/units.hpp"
 #include "agent/report/metrics/scrape.hpp"
+#include "cgroup/self_defence.hpp"
 
 #include <fmt/core.h>
 #include <systemd/sd-daemon.h>
@@ -113,7 +113,7 @@ int Service::run() {
     } else {
         open_endpoints();
     }
-    if (warden_.enforces()) defend_self(warn_);
+    if (warden_.enforces()) cgroup::defend_self(warn_);
     for (const auto& [controller, name] :
          {std::pair{cgroup::Controller::memory, "memory"}, {cgroup::Controller::cpu, "cpu"}}) {
         if (!mounts_.offers(controller))
@@ -182,7 +182,7 @@ void Service::reload(std::future<Config>& loaded, const std::function<void(const
     requests_.discard(std::exchange(metrics_, std::move(endpoint)));
     const auto replace_config = [this, next] {
         std::swap(config_, *next);
-        if (warden_.enforces() && next->mode != Mode::enforce) defend_self(warn_);
+        if (warden_.enforces() && next->mode != Mode::enforce) cgroup::defend_self(warn_);
         requests_.discard(std::make_shared<Config>(std::move(*next)));
         report_start();
         reported_ms_.reset();

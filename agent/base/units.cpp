@@ -118,16 +118,6 @@ std::optional<std::int64_t> parse_rfc3339_ms(std::string_view text) {
     return (::timegm(&fields) - zone.tm_gmtoff) * 1000 + static_cast<std::int64_t>(*fraction * 1000 + 1e-6);
 }
 
-std::string format_size(std::optional<std::int64_t> bytes) {
-    if (!bytes) return "-";
-    constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
-    auto amount = static_cast<double>(*bytes);
-    std::size_t unit = 0;
-    for (; std::abs(amount) >= 1023.5 && unit + 1 < units.size(); ++unit) amount /= 1024;
-    return fmt::format("{:g} {}", std::abs(amount) < 100 ? std::round(amount * 10) / 10 : std::round(amount),
-                       units[unit]);
-}
-
 std::string format_duration(std::int64_t ms) {
     if (ms < 1000) return fmt::format("{}ms", ms);
     if (ms < 60'000) return fmt::format("{:.3g}s", static_cast<double>(ms) / 1000);

@@ -1,6 +1,8 @@
 // Sizes, durations and times as people write them.
 #pragma once
 
+#include "policy/format_size.hpp"
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -22,8 +24,6 @@ inline constexpr const char* duration_help = "a duration with a unit, such as \"
 [[nodiscard]] std::optional<double> parse_decimal(std::string_view text);
 [[nodiscard]] std::optional<std::int64_t> parse_rfc3339_ms(std::string_view text);
 
-/// "1.5 GiB", or "-" for nothing.
-[[nodiscard]] std::string format_size(std::optional<std::int64_t> bytes);
 [[nodiscard]] std::string format_duration(std::int64_t ms);
 [[nodiscard]] std::string format_rfc3339(std::int64_t unix_ms);
 

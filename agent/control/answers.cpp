@@ -1,7 +1,7 @@
 #include "agent/control/answers.hpp"
 
-#include "agent/control/explanation.hpp"
 #include "agent/records/writer.hpp"
+#include "policy/explanation.hpp"
 #include "policy/pools.hpp"
 
 #include <fmt/format.h>
@@ -57,6 +57,15 @@ Subject find_subject(const std::string& name, const Warden& warden) {
         "no container, running or lately gone, has the name or id \"{}\"; `cgwarden status` lists them", name));
 }
 
+std::string explain_weight(const policy::Profile& profile, const Facts& facts, const Choices& choices,
+                           const policy::Share& share, const policy::Settings& settings) {
+    if (!profile.cpu_weight) return "none: the CPU controller is not switched on for its cgroup";
+    if (choices.shares.value == false) return "left alone: shares = false in the " + choices.shares.source;
+    if (profile.cpu_weight_managed) return policy::explain_weight(profile, share, settings.shares);
+    return fmt::format("left alone: {} chose it; a rule with shares = true would take it over",
+                       runtime_sets_weight(facts.match) ? "its runtime" : "somebody");
+}
+
 std::string explanation_records(const Subject& subject, const Choices& choices, Report& report) {
     const auto& [stamp, container, state, facts, exit, actions] = subject.details;
     const policy::Profile& profile = *container.profile;
@@ -64,7 +73,17 @@ std::string explanation_records(const Subject& subject, const Choices& choices, 
     if (!subject.slot) report.snapshot = {report.snapshot.node, {container}, {}, {}, {}};
     const Treatment treatment = report.treatments()[subject.slot.value_or(0)];
     const Standing standing = subject.slot ? report.standings()[*subject.slot] : Standing{};
-    Explanation explanation = explain(container, facts, choices, treatment.share, report.engine.settings(), standing);
+    const policy::Settings& settings = report.engine.settings();
+    const auto source = [](const auto& choice) { return choice.value ? choice.source : "default"; };
+    const bool lacks_queue = choices.queue.value && !settings.queues.find_leaf(*choices.queue.value);
+    const Explanation explanation{source(choices.service_class),
+                                  source(choices.memory_request_bytes),
+                                  source(choices.priority),
+                                  source(choices.queue) + (lacks_queue ? "; there is no such leaf queue" : ""),
+                                  source(choices.app),
+                                  source(choices.user),
+                                  explain_weight(profile, facts, choices, treatment.share, settings),
+                                  subject.slot ? policy::explain_standing(container, standing) : "none: it has gone"};
     std::string out;
     if (subject.slot) {
         append_record(out, "container", report.stamp, profile, container, treatment, standing, explanation);
@@ -73,7 +92,6 @@ std::string explanation_records(const Subject& subject, const Choices& choices, 
             append_record(out, "pool", report.stamp, report.snapshot.pools[pool], pools[pool]);
         });
     } else {
-        explanation.victim_standing = "none: it has gone";
         append_record(out, "exit", stamp, profile, container, Treatment{state, treatment.share}, exit, explanation);
     }
     for (ActionRecord record : actions) {

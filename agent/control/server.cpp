@@ -1,10 +1,10 @@
 #include "agent/control/server.hpp"
 
-#include "agent/base/descriptors.hpp"
 #include "agent/base/errors.hpp"
 #include "agent/control/request.hpp"
 #include "agent/core/callers.hpp"
 #include "agent/records/writer.hpp"
+#include "cgroup/descriptors.hpp"
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/local/stream_protocol.hpp>
@@ -149,7 +149,7 @@ private:
         std::size_t unread_bytes = 0;
         for (const auto& connection : connections_) unread_bytes += connection.lock()->unread_bytes();
         const auto most_connections =
-            connections_allowed(most_waiting_callers) + connections_allowed(most_other_callers);
+            cgroup::connections_allowed(most_waiting_callers) + cgroup::connections_allowed(most_other_callers);
         if (connections_.size() >= most_connections || unread_bytes > most_unread_bytes) {
             // The caller who has stalled the longest makes way.
             const auto stalling = std::ranges::find_if(connections_, [&](const auto& weak) {

@@ -1,8 +1,8 @@
 #include "agent/core/callers.hpp"
 
-#include "agent/base/descriptors.hpp"
 #include "agent/base/errors.hpp"
 #include "agent/base/units.hpp"
+#include "cgroup/descriptors.hpp"
 
 #include <fmt/core.h>
 
@@ -13,7 +13,7 @@ namespace cgwarden {
 std::int64_t Callers::add(policy::Demand demand, std::int64_t wait_ms, Respond respond) {
     if (!demand.queue.empty() && !settings_.queues.find_leaf(demand.queue))
         throw InputError(fmt::format("there is no leaf queue \"{}\"; `cgwarden queues` lists them", demand.queue));
-    if (by_ticket_.size() >= connections_allowed(most_waiting_callers))
+    if (by_ticket_.size() >= cgroup::connections_allowed(most_waiting_callers))
         throw std::runtime_error(fmt::format("the agent already has {} callers waiting", by_ticket_.size()));
     demand.granted = false;
     demand.ticket = ++last_ticket_;

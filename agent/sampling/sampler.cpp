@@ -1,6 +1,6 @@
 #include "agent/sampling/sampler.hpp"
 
-#include "agent/base/descriptors.hpp"
+#include "cgroup/descriptors.hpp"
 #include "policy/load.hpp"
 #include "policy/pools.hpp"
 
@@ -39,7 +39,7 @@ Sampler::Sampler(EventLoop& loop, const Clock& clock, const Config& config, cons
       config_(config),
       warn_(warn),
       host_(config.node.proc_root),
-      budget_{descriptors_to_spare()},
+      budget_{cgroup::descriptors_to_spare()},
       discovery_(loop, clock, config, mounts, host_, budget_, warn),
       branches_(clock, mounts, discovery_.tree(), host_, budget_, snapshot_),
       roster_(loop, {clock, config, host_, discovery_, branches_, drift_, snapshot_, std::move(weight_before), warn}) {

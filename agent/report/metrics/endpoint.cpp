@@ -1,8 +1,8 @@
 #include "agent/report/metrics/endpoint.hpp"
 
-#include "agent/base/descriptors.hpp"
 #include "agent/report/metrics/gzip.hpp"
 #include "agent/report/metrics/scrape.hpp"
+#include "cgroup/descriptors.hpp"
 
 #include <fmt/core.h>
 #include <boost/asio/co_spawn.hpp>
@@ -135,7 +135,7 @@ private:
             }
             return bytes;
         };
-        while (connections_.size() > connections_allowed(most_connections) ||
+        while (connections_.size() > cgroup::connections_allowed(most_connections) ||
                (connections_.size() > 2 && unread_bytes() > most_unread_bytes)) {
             connections_.front().lock()->stream.close();
             connections_.pop_front();

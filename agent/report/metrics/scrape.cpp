@@ -14,6 +14,10 @@ namespace {
 using cgroup::Details;
 using policy::Count;
 
+Scaled seconds_from_ms(Count time) { return {time, 3}; }
+Scaled seconds_from_us(Count time) { return {time, 6}; }
+Scaled seconds_from_ns(Count time) { return {time, 9}; }
+
 /// cAdvisor's labels. Common dashboards filter on name and image, so neither is ever empty.
 std::string labels_of(const policy::Profile& profile, const std::vector<std::string>& globs) {
     std::string labels = label("id", profile.cgroup) +
@@ -83,38 +87,32 @@ private:
 
     void each(const std::string& name, const std::string& help, auto value, std::string_view more = {}) {
         text_.family("container_" + name, help);
-        for (const Row& row : rows_) text_.sample(row.labels, value(row, *row.details), more);
+        for (const Row& row : rows_) text_.sample(row.labels, value(row), more);
     }
 
     void render_cpu() {
-        const auto if_quota = [](const Row& one, Count value) {
-            return one.counters->limits.quota.quota_us ? value : Count{};
+        const auto if_quota = [](const Row& row, Count value) {
+            return row.counters->limits.quota.quota_us ? value : Count{};
         };
         each(
             "cpu_usage_seconds_total", "CPU time used",
-            [](auto& one, auto&) {
-                return Scaled{one.counters->cpu_time_ns, 9};
-            },
-            label("cpu", "total"));
-        each("cpu_user_seconds_total", "CPU time in user mode", [](auto&, auto& details) {
-            return Scaled{details.cpu_user_us, 6};
-        });
-        each("cpu_system_seconds_total", "CPU time in the kernel", [](auto&, auto& details) {
-            return Scaled{details.cpu_system_us, 6};
-        });
+            [](auto& row) { return seconds_from_ns(row.counters->cpu_time_ns); }, label("cpu", "total"));
+        each("cpu_user_seconds_total", "CPU time in user mode",
+             [](auto& row) { return seconds_from_us(row.details->cpu_user_us); });
+        each("cpu_system_seconds_total", "CPU time in the kernel",
+             [](auto& row) { return seconds_from_us(row.details->cpu_system_us); });
         each("cpu_cfs_periods_total", "Quota periods in which it ran",
-             [&](auto& one, auto&) { return if_quota(one, one.counters->throttling.periods); });
+             [&](auto& row) { return if_quota(row, row.counters->throttling.periods); });
         each("cpu_cfs_throttled_periods_total", "Quota periods in which it was held back",
-             [&](auto& one, auto&) { return if_quota(one, one.counters->throttling.throttled_periods); });
-        each("cpu_cfs_throttled_seconds_total", "Time held back by its quota", [&](auto& one, auto&) {
-            return Scaled{if_quota(one, one.counters->throttling.throttled_us), 6};
-        });
+             [&](auto& row) { return if_quota(row, row.counters->throttling.throttled_periods); });
+        each("cpu_cfs_throttled_seconds_total", "Time held back by its quota",
+             [&](auto& row) { return seconds_from_us(if_quota(row, row.counters->throttling.throttled_us)); });
         each("spec_cpu_quota", "Its quota in microseconds; absent if it has none",
-             [](auto& one, auto&) { return one.counters->limits.quota.quota_us; });
+             [](auto& row) { return row.counters->limits.quota.quota_us; });
         each("spec_cpu_period", "Its quota period in microseconds",
-             [](auto& one, auto&) { return Count(one.counters->limits.quota.period_us); });
-        each("spec_cpu_shares", "Its weight in shares, on v2 by cAdvisor's formula", [&](auto& one, auto&) {
-            const Count weight = one.counters->limits.kernel_weight;
+             [](auto& row) { return Count(row.counters->limits.quota.period_us); });
+        each("spec_cpu_shares", "Its weight in shares, on v2 by cAdvisor's formula", [&](auto& row) {
+            const Count weight = row.counters->limits.kernel_weight;
             return weight ? cgroup::to_cpu_shares(*weight, static_cast<cgroup::Version>(report_.start.cgroup_version))
                           : weight;
         });
@@ -122,16 +120,15 @@ private:
 
     void render_memory() {
         const auto stat = [&](const char* name, const char* help, Count cgroup::MemoryStat::*member) {
-            each(name, help, [&](auto& one, auto&) { return one.counters->memory.*member; });
+            each(name, help, [&](auto& row) { return row.counters->memory.*member; });
         };
         each("memory_usage_bytes", "Memory charged to it, page cache included",
-             [](auto& one, auto&) { return one.container->usage.memory_usage_bytes; });
+             [](auto& row) { return row.container->usage.memory_usage_bytes; });
         each("memory_working_set_bytes", "Usage less inactive file pages",
-             [](auto& one, auto&) { return one.container->usage.memory_working_set_bytes; });
-        each("memory_swap", "Bytes swapped out",
-             [](auto& one, auto&) { return one.container->usage.memory_swap_bytes; });
+             [](auto& row) { return row.container->usage.memory_working_set_bytes; });
+        each("memory_swap", "Bytes swapped out", [](auto& row) { return row.container->usage.memory_swap_bytes; });
         each("memory_max_usage_bytes", "The most that it has used",
-             [](auto&, auto& details) { return details.memory_peak_bytes; });
+             [](auto& row) { return row.details->memory_peak_bytes; });
         stat("memory_rss", "Anonymous bytes", &cgroup::MemoryStat::anon_bytes);
         stat("memory_cache", "Bytes of page cache", &cgroup::MemoryStat::file_bytes);
         stat("memory_mapped_file", "Bytes of mapped files", &cgroup::MemoryStat::mapped_file_bytes);
@@ -140,18 +137,18 @@ private:
              &cgroup::MemoryStat::inactive_file_bytes);
         const auto scope = label("scope", "container");
         each(
-            "memory_failures_total", "Page faults", [](auto& one, auto&) { return one.counters->memory.page_faults; },
+            "memory_failures_total", "Page faults", [](auto& row) { return row.counters->memory.page_faults; },
             label("failure_type", "pgfault") + scope);
         const auto major = label("failure_type", "pgmajfault") + scope;
         for (const Row& row : rows_) text_.sample(row.labels, row.counters->memory.major_page_faults, major);
         each("oom_events_total", "Processes taken by the OOM killer",
-             [](auto& one, auto&) { return one.container->usage.oom_kills; });
+             [](auto& row) { return row.container->usage.oom_kills; });
         each("spec_memory_limit_bytes", "Its limit; 0 if it has none",
-             [](auto& one, auto&) { return Count(one.counters->limits.memory_limit_bytes.value_or(0)); });
+             [](auto& row) { return Count(row.counters->limits.memory_limit_bytes.value_or(0)); });
         each("spec_memory_reservation_limit_bytes", "Its reservation; 0 if it has none",
-             [](auto& one, auto&) { return Count(one.counters->limits.memory_reservation_bytes.value_or(0)); });
+             [](auto& row) { return Count(row.counters->limits.memory_reservation_bytes.value_or(0)); });
         each("spec_memory_swap_limit_bytes", "Its swap limit; 0 if it has none",
-             [](auto&, auto& details) { return Count(details.swap_limit_bytes.value_or(0)); });
+             [](auto& row) { return Count(row.details->swap_limit_bytes.value_or(0)); });
     }
 
     void render_pressure() {
@@ -160,13 +157,11 @@ private:
                                      {"io", &Details::io_pressure}}) {
             const std::string name = resource.first;
             each("pressure_" + name + "_waiting_seconds_total",
-                 "Time in which some of its tasks waited for " + name + "; v2 only", [&](auto&, auto& details) {
-                     return Scaled{(details.*resource.second).some_us, 6};
-                 });
+                 "Time in which some of its tasks waited for " + name + "; v2 only",
+                 [&](auto& row) { return seconds_from_us((row.details->*resource.second).some_us); });
             each("pressure_" + name + "_stalled_seconds_total",
-                 "Time in which all of its tasks waited for " + name + "; v2 only", [&](auto&, auto& details) {
-                     return Scaled{(details.*resource.second).full_us, 6};
-                 });
+                 "Time in which all of its tasks waited for " + name + "; v2 only",
+                 [&](auto& row) { return seconds_from_us((row.details->*resource.second).full_us); });
         }
     }
 
@@ -223,15 +218,14 @@ private:
     }
 
     void render_presence() {
-        each("processes", "Its processes", [](auto&, auto& details) { return details.processes; });
-        each("threads", "Its threads", [](auto&, auto& details) { return details.threads; });
+        each("processes", "Its processes", [](auto& row) { return row.details->processes; });
+        each("threads", "Its threads", [](auto& row) { return row.details->threads; });
         each("threads_max", "Its limit on threads; 0 if it has none",
-             [](auto&, auto& details) { return Count(details.threads_limit.value_or(0)); });
-        each("start_time_seconds", "When it started, in Unix time", [](auto& one, auto&) {
-            return Scaled{one.container->profile->started.unix_ms, 3};
-        });
+             [](auto& row) { return Count(row.details->threads_limit.value_or(0)); });
+        each("start_time_seconds", "When it started, in Unix time",
+             [](auto& row) { return seconds_from_ms(row.container->profile->started.unix_ms); });
         each("last_seen", "When it was last seen, in Unix time",
-             [&](auto&, auto&) { return Count(report_.stamp.time.unix_ms.value_or(0) / 1000); });
+             [&](auto&) { return Count(report_.stamp.time.unix_ms.value_or(0) / 1000); });
         single("machine_cpu_cores", "The host's online CPUs", report_.snapshot.node.host_cores);
         single("machine_memory_bytes", "The host's memory", report_.snapshot.node.host_memory_bytes);
     }
@@ -241,64 +235,51 @@ private:
         text_.sample({labels}, value);
     }
 
-    /// One gauge for each field of the records' table that has a metric name.
-    template <class Part>
-    void gauges_from_fields(const std::string& prefix, const std::vector<std::pair<const Part*, LabelList>>& parts) {
-        const Part blank;
+    /// One gauge for each field of the records' table that has a metric name. `part_of` gives an item's labels too.
+    void gauges(const std::string& prefix, const auto& items, const auto& part_of) {
+        const std::remove_cvref_t<decltype(*part_of(*items.begin()).first)> blank;
         describe(blank, [&](const char*, const auto&, const char* help, auto... metric) {
-            if constexpr (sizeof...(metric) == 1) gauge_from_field(prefix, metric..., help, parts);
+            if constexpr (sizeof...(metric) == 1) gauge(prefix, metric..., help, items, part_of);
         });
     }
 
-    void gauge_from_field(const std::string& prefix, std::string_view wanted, const char* help, const auto& parts) {
+    void gauge(const std::string& prefix, std::string_view wanted, const char* help, const auto& items,
+               const auto& part_of) {
         text_.family(prefix + std::string(wanted), help);
-        for (const auto& part : parts) {
+        for (const auto& item : items) {
+            const auto part = part_of(item);
             describe(*part.first, [&](const char*, const auto& value, const char*, auto... metric) {
                 if constexpr (sizeof...(metric) == 1) {
-                    if ((wanted == ... == metric)) text_.sample(part.second, value);
+                    if ((wanted == ... == metric)) text_.sample({part.second}, value);
                 }
             });
         }
     }
 
-    /// The same for a list of things that one label tells apart.
-    template <class Part>
-    void gauges_by_label(const std::string& prefix, const char* name, const std::vector<Part>& all,
-                         const auto& value_at) {
-        std::deque<std::string> labels;
-        std::vector<std::pair<const Part*, LabelList>> parts;
-        for (const Part& part : all)
-            parts.emplace_back(&part, LabelList{labels.emplace_back(label(name, value_at(parts.size())))});
-        gauges_from_fields(prefix, parts);
-    }
-
     void render_own() {
-        std::vector<std::pair<const policy::Profile*, LabelList>> profiles;
-        std::vector<std::pair<const policy::Container*, LabelList>> containers;
-        std::vector<std::pair<const Treatment*, LabelList>> treatments;
         text_.family("cgwarden_container_info", "Always 1, with its class, state and queue as labels");
         for (const Row& row : rows_) {
-            const policy::Container& container = *row.container;
-            profiles.emplace_back(container.profile.get(), row.labels);
-            containers.emplace_back(&container, row.labels);
-            treatments.emplace_back(row.treatment, row.labels);
+            const policy::Profile& profile = *row.container->profile;
             text_.sample(row.labels, Count(1),
-                         label("class", name_of(container.profile->service_class)) +
-                             label("state", name_of(row.treatment->state)) + label("queue", container.profile->queue));
+                         label("class", name_of(profile.service_class)) +
+                             label("state", name_of(row.treatment->state)) + label("queue", profile.queue));
         }
-        gauges_from_fields("cgwarden_container_", profiles);
-        gauges_from_fields("cgwarden_container_", containers);
-        gauges_from_fields("cgwarden_container_", treatments);
+        using std::pair;
+        gauges("cgwarden_container_", rows_, [](auto& row) { return pair(row.container->profile.get(), row.labels); });
+        gauges("cgwarden_container_", rows_, [](auto& row) { return pair(row.container, row.labels); });
+        gauges("cgwarden_container_", rows_, [](auto& row) { return pair(row.treatment, row.labels); });
         const NodeSummary summary = report_.summary();
-        gauges_from_fields<Start>("cgwarden_", {{&report_.start, {}}});
-        gauges_from_fields<policy::Node>("cgwarden_node_", {{&report_.snapshot.node, {}}});
-        gauges_from_fields<NodeSummary>("cgwarden_node_", {{&summary, {}}});
-
-        const auto pool_at = [&](std::size_t index) { return report_.snapshot.pools[index].cgroup; };
-        gauges_by_label("cgwarden_pool_", "pool", report_.snapshot.pools, pool_at);
-        gauges_by_label("cgwarden_pool_", "pool", report_.pool_summaries(), pool_at);
-        const auto queues = report_.queues();
-        gauges_by_label("cgwarden_queue_", "queue", queues, [&](std::size_t index) { return queues[index].path; });
+        const auto unlabelled = [](auto& part) { return pair(&part, LabelList{}); };
+        gauges("cgwarden_", std::array{report_.start}, unlabelled);
+        gauges("cgwarden_node_", std::array{report_.snapshot.node}, unlabelled);
+        gauges("cgwarden_node_", std::array{summary}, unlabelled);
+        const auto& pools = report_.snapshot.pools;
+        const auto figures = report_.pool_summaries();
+        gauges("cgwarden_pool_", pools, [](auto& pool) { return pair(&pool, label("pool", pool.cgroup)); });
+        gauges("cgwarden_pool_", figures,
+               [&](auto& one) { return pair(&one, label("pool", pools.begin()[&one - figures.data()].cgroup)); });
+        gauges("cgwarden_queue_", report_.queues(),
+               [](auto& queue) { return pair(&queue, label("queue", queue.path)); });
         render_actions();
         rusage own{};
         ::getrusage(RUSAGE_SELF, &own);
@@ -310,8 +291,8 @@ private:
                report_.snapshot.node.oom_kills);
         single("cgwarden_snapshots_total", "Snapshots taken", report_.stamp.seq);
         single("cgwarden_dropped_records_total", "Records lost to a blocked output", summary.dropped_records);
-        single("cgwarden_sweep_duration_seconds", "How long the last sample took", Scaled{scrape_.sweep_ns, 9});
-        single("cgwarden_cpu_seconds_total", "The agent's own CPU time", Scaled{cpu_us, 6});
+        single("cgwarden_sweep_duration_seconds", "How long the last sample took", seconds_from_ns(scrape_.sweep_ns));
+        single("cgwarden_cpu_seconds_total", "The agent's own CPU time", seconds_from_us(cpu_us));
         single("cgwarden_peak_resident_memory_bytes", "The most memory that the agent has had resident",
                own.ru_maxrss * 1024);
     }
@@ -345,8 +326,7 @@ private:
 }  // namespace
 
 Scrape capture_scrape(const Warden& warden, const Config& config, std::int64_t dropped_records) {
-    Scrape scrape{warden.report(dropped_records),  {},
-                  warden.action_log().totals(),    warden.last_sweep_ns(),
+    Scrape scrape{warden.report(dropped_records), warden.action_log().totals(), warden.last_sweep_ns(),
                   config.output.prometheus_labels, config.node.proc_root};
     const auto containers = warden.snapshot().containers.size();
     scrape.counters.reserve(containers);

@@ -18,11 +18,11 @@ struct Counters {
 
 struct Scrape {
     Report report;
-    std::vector<Counters> counters = {};  ///< One for each container.
     std::map<ActionLog::ActionKind, std::int64_t> actions = {};
     std::int64_t sweep_ns = 0;
     std::vector<std::string> label_globs = {};
     std::string proc_root = {};
+    std::vector<Counters> counters = {};  ///< One for each container.
 };
 
 [[nodiscard]] Scrape capture_scrape(const Warden& warden, const Config& config, std::int64_t dropped_records);

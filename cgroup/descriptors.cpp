@@ -1,4 +1,4 @@
-#include "agent/base/descriptors.hpp"
+#include "cgroup/descriptors.hpp"
 
 #include "cgroup/file.hpp"
 
@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-namespace cgwarden {
+namespace cgwarden::cgroup {
 namespace {
 
 /// For sockets, signalling, and the files that are opened one at a time.
@@ -22,7 +22,7 @@ void claim_descriptors() {
     limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, 1U << 20);
     ::setrlimit(RLIMIT_NOFILE, &limit);
     // Once there are threads, each doubling of the table waits up to 20 ms for RCU, perhaps in the middle of a kill.
-    const cgroup::Fd last(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, std::min(limit.rlim_cur, table_size) - 1));
+    const Fd last(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, std::min(limit.rlim_cur, table_size) - 1));
 }
 
 std::int64_t descriptors_to_spare() { return ::sysconf(_SC_OPEN_MAX) - reserved_descriptors; }
@@ -33,4 +33,4 @@ std::size_t connections_allowed(std::size_t usual) {
     return std::max<std::size_t>(2, usual * static_cast<std::size_t>(left) / (reserved_descriptors - own));
 }
 
-}  // namespace cgwarden
+}  // namespace cgwarden::cgroup

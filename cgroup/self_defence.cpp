@@ -1,4 +1,4 @@
-#include "agent/app/self_defence.hpp"
+#include "cgroup/self_defence.hpp"
 
 #include "cgroup/file.hpp"
 
@@ -12,7 +12,7 @@
 #include <array>
 #include <span>
 
-namespace cgwarden {
+namespace cgwarden::cgroup {
 namespace {
 
 /// Under a limit, locking future pages would make allocations fail.
@@ -50,14 +50,14 @@ void shorten_time_slice() {
 
 }  // namespace
 
-void defend_self(const Warn& warn) {
+void defend_self(const std::function<void(const std::string&)>& warn) {
     if (may_lock_without_limit() && ::mlockall(MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT) == 0) {
         ::dl_iterate_phdr(load_code, nullptr);
     } else {
         warn("cannot lock the agent's memory (it needs CAP_IPC_LOCK), so it may be slow when memory runs out");
     }
-    const cgroup::Fd self = cgroup::open_directory("/proc/self");
-    if (cgroup::read_at(self, "oom_score_adj") != "-1000\n" && cgroup::write_at(self, "oom_score_adj", "-1000")) {
+    const Fd self = open_directory("/proc/self");
+    if (read_at(self, "oom_score_adj") != "-1000\n" && write_at(self, "oom_score_adj", "-1000")) {
         warn("cannot shield the agent from the OOM killer (it needs CAP_SYS_RESOURCE or OOMScoreAdjust=-1000)");
     }
     constexpr int niceness = -15;
@@ -65,4 +65,4 @@ void defend_self(const Warn& warn) {
     shorten_time_slice();
 }
 
-}  // namespace cgwarden
+}  // namespace cgwarden::cgroup

@@ -1,11 +1,12 @@
 // Keeps the agent able to act when the node has no memory or CPU to spare.
 #pragma once
 
-#include "agent/base/errors.hpp"
+#include <functional>
+#include <string>
 
-namespace cgwarden {
+namespace cgwarden::cgroup {
 
 /// Locks its pages, leaves the OOM killer's list, and raises its priority. Warns of what it may not do.
-void defend_self(const Warn& warn);
+void defend_self(const std::function<void(const std::string&)>& warn);
 
-}  // namespace cgwarden
+}  // namespace cgwarden::cgroup

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace cgwarden {
+namespace cgwarden::cgroup {
 
 /// Raises the limit and sizes the kernel's table. Call once, before any thread starts.
 void claim_descriptors();
@@ -15,4 +15,4 @@ void claim_descriptors();
 /// those that a kill needs.
 [[nodiscard]] std::size_t connections_allowed(std::size_t usual);
 
-}  // namespace cgwarden
+}  // namespace cgwarden::cgroup
