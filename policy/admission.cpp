@@ -126,9 +126,10 @@ public:
         const auto leaf = leaf_of(demand);
         Candidates front;
         double gain_bytes = 0;
-        for (const auto& [candidate, home] : displaceable()) {
+        for (const auto& [candidate, victim_leaf] : displaceable()) {
             // Other queues' work is for the fairness rounds.
-            if (home && leaf && (leaf != home || settings_.queue_preemption.within_queue.enabled)) continue;
+            if (victim_leaf && leaf && (leaf != victim_leaf || settings_.queue_preemption.within_queue.enabled))
+                continue;
             front.push_back(candidate);
             gain_bytes += candidate.gain;
             if (gain_bytes >= need_bytes) return pick_victims(front, need_bytes);
@@ -145,7 +146,7 @@ public:
 private:
     struct Placed {
         Candidate candidate;
-        std::optional<std::size_t> home;
+        std::optional<std::size_t> victim_leaf;
     };
 
     [[nodiscard]] const std::vector<Queue>& tree() const { return settings_.queues.all(); }
@@ -164,8 +165,8 @@ private:
         };
         displaceable_.emplace();
         for (const Candidate& candidate : line_up(snapshot_, history_, weigh)) {
-            const auto home = settings_.queues.find_leaf(candidate.container->profile->queue);
-            if (!home || tree()[*home].preemptable) displaceable_->push_back({candidate, home});
+            const auto victim_leaf = settings_.queues.find_leaf(candidate.container->profile->queue);
+            if (!victim_leaf || tree()[*victim_leaf].preemptable) displaceable_->push_back({candidate, victim_leaf});
         }
         return *displaceable_;
     }

@@ -11,6 +11,8 @@
 #include "policy/queues/fairness.hpp"
 #include "policy/shares.hpp"
 
+#include <algorithm>
+
 namespace cgwarden::policy {
 
 void Engine::begin(const Snapshot& snapshot) { mark_memory(snapshot, history_.trends); }
@@ -50,7 +52,9 @@ Plan Engine::step(const Snapshot& snapshot) {
     Alert& alert = plan.alert;
     alert.levels = levels_to_watch(snapshot, history_, plan.load);
     if (!alert.look_in_ms) alert.look_in_ms = look_at_dying_in_ms(history_);
-    alert.wants_survey = shortages.empty() && wants_survey(alert.levels, snapshot, history_, plan.load);
+    // A signal must not wait for this.
+    const bool signals = std::ranges::any_of(plan.actions, sends_signal, &Action::verb);
+    alert.wants_survey = !signals && wants_survey(alert.levels, snapshot, history_, plan.load);
     return plan;
 }
 

@@ -88,8 +88,8 @@ void Readable::once(Task task) {
                               });
 }
 
-void Backlog::add(std::function<bool()> slice) {
-    jobs_.push_back(std::move(slice));
+void Backlog::add(std::function<bool()> slice, bool goes_next) {
+    jobs_.insert(goes_next && !jobs_.empty() ? std::next(jobs_.begin()) : jobs_.end(), std::move(slice));
     if (jobs_.size() == 1) loop_.post([this] { run_slice(); });
 }
 

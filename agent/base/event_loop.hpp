@@ -3,8 +3,8 @@
 
 #include "agent/base/clock.hpp"
 
-#include <deque>
 #include <functional>
+#include <list>
 #include <memory>
 
 namespace boost::asio {
@@ -69,13 +69,13 @@ public:
     explicit Backlog(EventLoop& loop) : loop_(loop) {}
 
     /// `slice` is called until it returns true.
-    void add(std::function<bool()> slice);
+    void add(std::function<bool()> slice, bool goes_next = false);
 
 private:
     void run_slice();
 
     EventLoop& loop_;
-    std::deque<std::function<bool()>> jobs_;
+    std::list<std::function<bool()>> jobs_;
 };
 
 /// Gives up the loop's raised priority, which a thread inherits.

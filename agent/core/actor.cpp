@@ -29,8 +29,8 @@ void Actor::finish(std::vector<ActionRecord> records, const Stamp& stamp) {
             carry_out(record);
             continue;
         }
-        // Weights come by the thousand.
-        if (waiting_weights_.empty()) backlog_.add([this] { return set_some_weights(); });
+        // Weights come by the thousand. They go ahead of a reload, whose rules they were not chosen by.
+        if (waiting_weights_.empty()) backlog_.add([this] { return set_some_weights(); }, true);
         waiting_weights_.push_back(std::move(record));
     }
 }

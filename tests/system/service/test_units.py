@@ -129,3 +129,14 @@ def test_under_the_hardened_unit_a_job_s_own_dev_shm_is_a_gain_and_its_oom_score
         wait_for("exit", name="holder", ended_by="agent")
     finally:
         sh("systemctl kill -s CONT --kill-who=main docker")
+
+
+def test_a_podman_service_as_quadlet_writes_it_gets_its_limit_and_its_weight_from_its_unit():
+    configure(mode="enforce")
+    run = f"podman run --rm --cgroups=split --network none --name quad {OPPORTUNISTIC} localhost/workload:1"
+    sh(f"systemd-run -u quad -p Delegate=yes -p MemoryMax=300M {run} /workload sleep")
+    until(lambda: show("quad", "CPUWeight") == "1")
+    assert [seen("quad")[key] for key in ("memory_limit_bytes", "cpu_weight_on_parent")] == [300 * MIB, True]
+    configure(mode="observe")
+    until(lambda: show("quad", "CPUWeight") != "1")
+    sh("systemctl stop quad")
