@@ -67,8 +67,9 @@ add_executable(cgwarden agent/app/main.cpp)
 target_link_libraries(cgwarden PRIVATE app_layer CLI11::CLI11)
 
 # The agent keeps all of its code in memory, so what is off the sampling path is built small.
-file(GLOB_RECURSE cold_sources agent/app/*.cpp agent/config/*.cpp agent/control/*.cpp agent/enforce/*.cpp
-     agent/report/metrics/endpoint.cpp agent/report/screens/*.cpp agent/runtime/*.cpp cgroup/systemd.cpp policy/explanation.cpp)
+file(GLOB_RECURSE cold_sources agent/app/*.cpp agent/base/event_loop.cpp agent/config/*.cpp agent/control/*.cpp
+     agent/core/*.cpp agent/discovery/*.cpp agent/enforce/*.cpp agent/report/metrics/endpoint.cpp
+     agent/report/reporter.cpp agent/report/screens/*.cpp agent/runtime/*.cpp cgroup/systemd.cpp policy/explanation.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 # Clang 14 cannot put that check on a coroutine.

@@ -81,19 +81,19 @@ void SnapshotWriter::append(std::string& out, const Report& report, const std::v
     append_fields(stamp_fields, report.stamp);
     const auto treatments = report.treatments();
 
-    profiles_.resize(snapshot.containers.size());
+    const auto format = [](const policy::Profile& profile) {
+        std::string fields;
+        append_fields(fields, profile);
+        return fields;
+    };
+    if (standings.empty()) profiles_.resize(snapshot.containers.size());
     for (std::size_t index = 0; index < snapshot.containers.size(); ++index) {
-        const policy::Container& container = snapshot.containers[index];
-        const std::string& profile_fields = profiles_.at(index, container.profile, [](const policy::Profile& profile) {
-            std::string fields;
-            append_fields(fields, profile);
-            return fields;
-        });
+        const policy::Container& one = snapshot.containers[index];
         if (standings.empty()) {
-            append_record(out, "container", stamp_fields, profile_fields, container, treatments[index]);
+            append_record(out, "container", stamp_fields, profiles_.at(index, one.profile, format), one,
+                          treatments[index]);
         } else {
-            append_record(out, "container", stamp_fields, profile_fields, container, treatments[index],
-                          standings[index]);
+            append_record(out, "container", stamp_fields, *one.profile, one, treatments[index], standings[index]);
         }
     }
     const auto pools = report.pool_summaries();

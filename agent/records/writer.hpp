@@ -69,7 +69,7 @@ void append_record(std::string& out, std::string_view type, const auto&... parts
 /// Writes whole snapshots, formatting each container's profile only when it has changed.
 class SnapshotWriter {
 public:
-    /// With `standings`, one for each container, the records also tell the victim order.
+    /// With `standings`, one for each container, the records also tell the victim order, and nothing is kept.
     void append(std::string& out, const Report& report, const std::vector<Standing>& standings = {});
 
 private:

@@ -7,7 +7,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <span>
 
 namespace cgwarden {
 namespace {
@@ -20,16 +19,6 @@ constexpr std::int64_t slice_ns = 500'000;
 constexpr std::int64_t refreshes_per_audit = 6;
 /// One reading of the zones serves all the looks that lead up to one decision.
 constexpr std::int64_t zones_last_ms = 20;
-
-/// A second after the last sample the caches are cold, and these can load while the kernel works on another container.
-template <class... Objects>
-void prefetch(const Objects&... objects) {
-    constexpr std::size_t cache_line_bytes = 64;
-    for (const auto bytes : {std::span<const std::byte>(std::as_bytes(std::span(&objects, 1)))...}) {
-        for (std::size_t offset = 0; offset < bytes.size(); offset += cache_line_bytes)
-            __builtin_prefetch(&bytes[offset]);
-    }
-}
 
 }  // namespace
 
@@ -100,10 +89,6 @@ void Sampler::sweep_one() {
     auto& unread = sweep_->unread = std::min(sweep_->unread.value_or(containers.size()), containers.size());
     if (unread > 0) {
         const auto slot = --*unread;
-        if (slot > 1) prefetch(tracked(slot - 2), containers[slot - 2]);
-        if (slot > 0) prefetch(*tracked(slot - 1).cgroup, *containers[slot - 1].profile);
-        // The weights are worked out next, and start from its path.
-        __builtin_prefetch(&containers[slot].profile->cgroup.back());
         return is_sample ? sample(slot) : roster_.measure(slot, sweep_->request);
     }
     sweep_->is_done = true;
