@@ -5,7 +5,7 @@
 
 namespace cgwarden::cgroup {
 
-/// Raises the limit and sizes the kernel's table. Call once, before any thread starts.
+/// Fills in closed standard streams, raises the limit and sizes the kernel's table. Call it first of all.
 void claim_descriptors();
 
 /// How many may be held open between samples.

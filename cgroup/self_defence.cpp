@@ -65,4 +65,8 @@ void defend_self(const std::function<void(const std::string&)>& warn) {
     shorten_time_slice();
 }
 
+void lower_thread_priority() {
+    if (::getpriority(PRIO_PROCESS, 0) < 0) ::setpriority(PRIO_PROCESS, 0, 0);
+}
+
 }  // namespace cgwarden::cgroup

@@ -18,6 +18,10 @@ NodeSummary summarise(const Load& load, const History& history, const Node& node
             .containers = load.memory[node_gauge].containers};
 }
 
+NodeSummary summarise(const Snapshot& snapshot, const Engine& engine) {
+    return summarise(measure_load(snapshot, engine.settings(), {}), engine.history(), snapshot.node);
+}
+
 std::vector<Treatment> Overview::treatments() const {
     std::vector<Treatment> all;
     all.reserve(snapshot.containers.size());

@@ -38,6 +38,9 @@ struct Standing {
 
 [[nodiscard]] NodeSummary summarise(const Load& load, const History& history, const Node& node);
 
+/// With the load as measured, whatever has been simulated.
+[[nodiscard]] NodeSummary summarise(const Snapshot& snapshot, const Engine& engine);
+
 /// It holds copies, so another thread can work its figures out.
 struct Overview {
     Snapshot snapshot = {};

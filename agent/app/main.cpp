@@ -3,7 +3,6 @@
 #include "agent/base/escape.hpp"
 #include "cgroup/descriptors.hpp"
 
-#include <fcntl.h>
 #include <malloc.h>
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -77,13 +76,6 @@ void declare_commands(CLI::App& program, Arguments& arguments, Handler& chosen) 
     });
 }
 
-/// A closed standard stream would hand its number to the next file opened, and records would land in that.
-void occupy_standard_streams() {
-    for (int stream = 0; stream <= 2; ++stream) {
-        if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
-    }
-}
-
 int run_command_line(int count, char** words) {
     CLI::App program(
         "Measures containers, gives them CPU by their memory, and preempts spare-time work when the node runs short.",
@@ -109,11 +101,10 @@ int run_command_line(int count, char** words) {
 }  // namespace cgwarden
 
 int main(int count, char** words) try {
-    cgwarden::occupy_standard_streams();
+    cgwarden::cgroup::claim_descriptors();
     // A fixed threshold gives large, passing buffers back to the kernel. Locked heap could never be trimmed.
     ::mallopt(M_MMAP_THRESHOLD, 128 * 1024);
     cgwarden::use_utf8();
-    cgwarden::cgroup::claim_descriptors();
     return cgwarden::run_command_line(count, words);
 } catch (const cgwarden::InputError& error) {
     cgwarden::tell(error.what());

@@ -13,7 +13,6 @@
 namespace cgwarden {
 namespace {
 
-constexpr std::int64_t reload_pause_ms = 20;
 constexpr std::int64_t notify_period_ms = 5'000;
 constexpr std::int64_t last_flush_ms = 2'000;
 constexpr std::int64_t once_flush_ms = 86'400'000;
@@ -27,11 +26,10 @@ Service::Service(const std::string& config_path, bool once)
       reporter_(loop_, config_),
       warn_([this](const std::string& message) { reporter_.say_once(message); }),
       warden_(loop_, config_, mounts_, claim_state_dir(), observer()),
-      requests_(loop_, config_path,
-                {config_, warden_, [this] { return reporter_.dropped_records(); },
-                 [this](auto& loaded, const auto& done) { reload(loaded, done); }}),
-      notify_timer_(loop_),
-      reload_timer_(loop_) {}
+      requests_(
+          loop_, config_path,
+          {config_, warden_, [this] { return reporter_.dropped_records(); }, std::bind_front(&Service::reload, this)}),
+      notify_timer_(loop_) {}
 
 void Service::require_ability_to_enforce(const Config& config) const {
     require_real_tree(config, mounts_.real);
@@ -64,16 +62,14 @@ Changes* Service::claim_state_dir() {
 }
 
 Warden::Observer Service::observer() {
-    return {.decided = [this](const policy::Plan& plan, bool preempts) { on_decision(plan, preempts); },
-            .acted = [this](const ActionRecord& record) { reporter_.report_action(record); },
-            .exited =
-                [this](const Departure& gone) {
-                    reporter_.report_line(record_line("exit", warden_.stamp(), *gone.container.profile,
-                                                      gone.container.usage, Exit{gone.ended_by}),
-                                          LineWriter::Worth::routine);
-                    if (metrics_) metrics_->invalidate();
-                },
-            .warn = warn_};
+    const auto exited = [this](const Departure& gone) {
+        const auto line =
+            record_line("exit", warden_.stamp(), *gone.container.profile, gone.container.usage, gone.exit);
+        reporter_.report_line(line, LineWriter::Worth::routine);
+        if (metrics_) metrics_->invalidate();
+    };
+    return {std::bind_front(&Service::on_decision, this), std::bind_front(&Reporter::report_action, &reporter_), exited,
+            warn_};
 }
 
 std::unique_ptr<MetricsEndpoint> Service::listen_for_scrapes(const Config& config) {
@@ -88,7 +84,7 @@ void Service::open_endpoints() {
     if (!state_dir_) return;
     try {
         control_.emplace(loop_, StateDir::socket_path(config_.node.state_dir),
-                         [this](const auto& line, const auto& respond) { return requests_.handle(line, respond); });
+                         std::bind_front(&Requests::handle, &requests_));
         control_->admit_group(config_.admission_group);
     } catch (const std::exception& error) {
         warn_(fmt::format(
@@ -102,11 +98,7 @@ int Service::run() {
     std::signal(SIGXFSZ, SIG_IGN);
     loop_.on_signals({SIGTERM, SIGINT, SIGHUP}, [this](int signal) {
         if (signal != SIGHUP) return loop_.stop();
-        if (std::exchange(reload_is_due_, true)) return;
-        reload_timer_.after_ms(reload_pause_ms, [this] {
-            reload_is_due_ = false;
-            requests_.reload_unasked();
-        });
+        requests_.reload_unasked();
     });
     if (once_) {
         config_.policy.interval_ms = std::min(config_.policy.interval_ms, Warden::quick_interval_ms);

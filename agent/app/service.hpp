@@ -41,8 +41,6 @@ private:
     std::shared_ptr<MetricsEndpoint> metrics_;
     Timer notify_timer_;
     Worker notifier_;
-    Timer reload_timer_;
-    bool reload_is_due_ = false;
     std::int64_t started_ms_ = monotonic_ms();
     policy::Count reported_ms_;
 };

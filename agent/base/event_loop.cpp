@@ -7,8 +7,6 @@
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/thread_pool.hpp>
 
-#include <sys/resource.h>
-
 namespace cgwarden {
 
 namespace asio = boost::asio;
@@ -96,10 +94,6 @@ void Backlog::add(std::function<bool()> slice, bool goes_next) {
 void Backlog::run_slice() {
     if (jobs_.front()()) jobs_.pop_front();
     if (!jobs_.empty()) loop_.post([this] { run_slice(); });
-}
-
-void lower_thread_priority() {
-    if (::getpriority(PRIO_PROCESS, 0) < 0) ::setpriority(PRIO_PROCESS, 0, 0);
 }
 
 struct Worker::State {

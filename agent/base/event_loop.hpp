@@ -78,9 +78,6 @@ private:
     std::list<std::function<bool()>> jobs_;
 };
 
-/// Gives up the loop's raised priority, which a thread inherits.
-void lower_thread_priority();
-
 /// One thread, started on first use, that runs tasks in order. Tasks still queued at the end are dropped.
 class Worker {
 public:

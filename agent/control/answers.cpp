@@ -49,7 +49,7 @@ Subject find_subject(const std::string& name, const Warden& warden) {
             // A restarted container's earlier life is often the very thing that is asked about.
             if (gone != all_gone.end() && (*gone)->container.profile->id == container.profile->id)
                 actions.insert(actions.begin(), (*gone)->actions.begin(), (*gone)->actions.end());
-            return {slots[0], {{}, container, {}, warden.sampler().tracked(slots[0]).cgroup->facts, {}, actions}};
+            return {slots[0], {{container, warden.sampler().tracked(slots[0]).cgroup->facts}, {}, {}, actions}};
         }
         if (gone != all_gone.end()) return {{}, **gone};
     }
@@ -67,7 +67,8 @@ std::string explain_weight(const policy::Profile& profile, const Facts& facts, c
 }
 
 std::string explanation_records(const Subject& subject, const Choices& choices, Report& report) {
-    const auto& [stamp, container, state, facts, exit, actions] = subject.details;
+    const ActionLog::Gone& details = subject.details;
+    const policy::Container& container = details.container;
     const policy::Profile& profile = *container.profile;
     // One that has gone has no siblings left to be weighed against.
     if (!subject.slot) report.snapshot = {report.snapshot.node, {container}, {}, {}, {}};
@@ -82,7 +83,7 @@ std::string explanation_records(const Subject& subject, const Choices& choices, 
                                   source(choices.queue) + (lacks_queue ? "; there is no such leaf queue" : ""),
                                   source(choices.app),
                                   source(choices.user),
-                                  explain_weight(profile, facts, choices, treatment.share, settings),
+                                  explain_weight(profile, details.facts, choices, treatment.share, settings),
                                   subject.slot ? policy::explain_standing(container, standing) : "none: it has gone"};
     std::string out;
     if (subject.slot) {
@@ -92,9 +93,10 @@ std::string explanation_records(const Subject& subject, const Choices& choices, 
             append_record(out, "pool", report.stamp, report.snapshot.pools[pool], pools[pool]);
         });
     } else {
-        append_record(out, "exit", stamp, profile, container, Treatment{state, treatment.share}, exit, explanation);
+        append_record(out, "exit", details.stamp, profile, container, Treatment{details.state, treatment.share},
+                      details.exit, explanation);
     }
-    for (ActionRecord record : actions) {
+    for (ActionRecord record : details.actions) {
         record.outcome = {profile.id, profile.name, profile.cgroup, record.outcome.applied, record.outcome.error};
         append_record(out, "action", record.stamp, record);
     }

@@ -1,6 +1,7 @@
 #include "agent/control/requests.hpp"
 
 #include "agent/records/writer.hpp"
+#include "cgroup/self_defence.hpp"
 
 namespace cgwarden {
 
@@ -35,7 +36,7 @@ void Requests::add(Request request, ControlServer::Respond respond) {
 template <class Result>
 void Requests::off_loop(std::function<Result()> work, std::function<void(std::future<Result>&)> then) {
     worker_.run([this, work = std::move(work), then = std::move(then)] {
-        lower_thread_priority();
+        cgroup::lower_thread_priority();
         // By reference, so that what the work holds is freed on this thread.
         std::packaged_task<Result()> task(std::cref(work));
         const auto result = std::make_shared<std::future<Result>>(task.get_future());

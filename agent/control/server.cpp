@@ -44,20 +44,22 @@ class Connection : public std::enable_shared_from_this<Connection> {
 public:
     explicit Connection(Local::socket socket) : socket_(std::move(socket)), deadline_(socket_.get_executor()) {}
 
-    void start(const ControlServer::Handle& handle) {
+    void start(const ControlServer::Handle& handle, const Task& before_answer) {
+        const auto on_request = [self = shared_from_this(), &handle, before_answer](error_code error,
+                                                                                    std::size_t size) {
+            if (error == asio::error::not_found)
+                return self->refuse(exit_bad_input, "the request is longer than 8 KiB");
+            if (error) return self->close();
+            self->deadline_.cancel();
+            self->has_request_ = true;
+            self->hung_up_ = handle(self->request_.substr(0, size), [self, before_answer](std::string lines) {
+                before_answer();
+                self->respond(std::move(lines));
+            });
+            if (self->hung_up_) self->await_hang_up();
+        };
         set_deadline();
-        asio::async_read_until(socket_, asio::dynamic_buffer(request_, max_request_bytes), '\n',
-                               [self = shared_from_this(), &handle](error_code error, std::size_t size) {
-                                   if (error == asio::error::not_found)
-                                       return self->refuse(exit_bad_input, "the request is longer than 8 KiB");
-                                   if (error) return self->close();
-                                   self->deadline_.cancel();
-                                   self->has_request_ = true;
-                                   self->hung_up_ = handle(self->request_.substr(0, size), [self](std::string lines) {
-                                       self->respond(std::move(lines));
-                                   });
-                                   if (self->hung_up_) self->await_hang_up();
-                               });
+        asio::async_read_until(socket_, asio::dynamic_buffer(request_, max_request_bytes), '\n', on_request);
     }
 
     void refuse(int status, const std::string& message) { respond(record_line("reply", Reply{status, message})); }
@@ -146,22 +148,26 @@ private:
 
     void welcome(const std::shared_ptr<Connection>& newcomer) {
         connections_.remove_if([](const auto& connection) { return connection.expired(); });
-        std::size_t unread_bytes = 0;
-        for (const auto& connection : connections_) unread_bytes += connection.lock()->unread_bytes();
-        const auto most_connections =
-            cgroup::connections_allowed(most_waiting_callers) + cgroup::connections_allowed(most_other_callers);
-        if (connections_.size() >= most_connections || unread_bytes > most_unread_bytes) {
+        using cgroup::connections_allowed;
+        if (connections_.size() >=
+            connections_allowed(most_waiting_callers) + connections_allowed(most_other_callers)) {
             // The caller who has stalled the longest makes way.
-            const auto stalling = std::ranges::find_if(connections_, [&](const auto& weak) {
-                return unread_bytes > most_unread_bytes ? weak.lock()->unread_bytes() > 0 : weak.lock()->is_stalling();
-            });
-            if (stalling == connections_.end())
-                return newcomer->refuse(exit_failed, "the agent has too many callers at once; try again");
+            const auto stalling =
+                std::ranges::find_if(connections_, [](auto& one) { return one.lock()->is_stalling(); });
+            if (stalling == connections_.end()) return newcomer->refuse(exit_failed, "the agent has too many callers");
             stalling->lock()->close();
             connections_.erase(stalling);
         }
         connections_.push_back(newcomer);
-        newcomer->start(handle_);
+        newcomer->start(handle_, [this] { shed_unread_answers(); });
+    }
+
+    void shed_unread_answers() {
+        std::size_t bytes = 0;
+        for (auto newest = connections_.rbegin(); newest != connections_.rend(); ++newest) {
+            const auto one = newest->lock();
+            if (one && one->unread_bytes() > 0 && (bytes += one->unread_bytes()) > most_unread_bytes) one->close();
+        }
     }
 
     std::string path_;

@@ -36,6 +36,7 @@ void ActionLog::note_action(const ActionRecord& record, bool container_is_live) 
 }
 
 void ActionLog::note_exit(Gone gone) {
+    gone.cgroup.reset();
     if (auto actions = by_instance_.extract(gone.container.instance)) gone.actions = std::move(actions.mapped());
     auto& list = std::ranges::any_of(gone.actions, is_preemption) ? preempted_ : departed_;
     keep_last(list, most_gone, std::move(gone));

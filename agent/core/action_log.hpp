@@ -1,8 +1,7 @@
 // What has been done to whom, kept for `status`, `explain` and the metrics. All of it is bounded.
 #pragma once
 
-#include "agent/discovery/profile.hpp"
-#include "agent/records/fields.hpp"
+#include "agent/sampling/roster.hpp"
 
 #include <deque>
 #include <unordered_map>
@@ -11,13 +10,10 @@ namespace cgwarden {
 
 class ActionLog {
 public:
-    struct Gone {
+    struct Gone : Departure {
         Stamp stamp;
-        policy::Container container;
         policy::State state;
-        Facts facts;
-        Exit exit;
-        std::vector<ActionRecord> actions;
+        std::vector<ActionRecord> actions = {};
     };
     using ActionKind = std::tuple<policy::Verb, policy::Reason, bool>;
 

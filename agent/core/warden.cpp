@@ -29,8 +29,7 @@ Warden::Warden(EventLoop& loop, const Config& config, const cgroup::Mounts& moun
              }),
       callers_(loop, clock_, config.policy, [this] { decide(Trigger::admission); }),
       watch_(loop, clock_, sampler_, [this] { decide(Trigger::watch); }),
-      sample_timer_(loop, clock_, config.policy.interval_ms,
-                    [this](std::int64_t interval_ms, bool after_gap) { sample(interval_ms, after_gap); }) {}
+      sample_timer_(loop, clock_, config.policy.interval_ms, std::bind_front(&Warden::sample, this)) {}
 
 void Warden::decide(Trigger trigger) {
     sampler_.look(trigger, watch_.levels(), callers_.demands());
@@ -87,12 +86,7 @@ void Warden::follow_news() {
     const News news = sampler_.take_news();
     actor_.follow(news);
     for (const Departure& gone : news.departed) {
-        action_log_.note_exit({stamp(),
-                               gone.container,
-                               engine_.history().state_of(gone.container.instance),
-                               gone.facts,
-                               {gone.ended_by},
-                               {}});
+        action_log_.note_exit({gone, stamp(), engine_.history().state_of(gone.container.instance)});
         observer_.exited(gone);
     }
     // A sweep ends in a step anyway.
@@ -138,23 +132,16 @@ void Warden::reconfigure(Task replace_config, Task done) {
 }
 
 Start Warden::describe_start() const {
-    const policy::Settings& settings = config_.policy;
-    return {CGWARDEN_VERSION,
-            record_format,
-            config_.mode,
-            static_cast<std::int64_t>(mounts_.version),
-            settings.interval_ms,
-            settings.preemption.memory,
-            settings.preemption.cpu,
-            settings.max_cpu_overruns};
+    Start start{CGWARDEN_VERSION, record_format, config_.mode, static_cast<std::int64_t>(mounts_.version)};
+    start.interval_ms = config_.policy.interval_ms;
+    start.memory_threshold = config_.policy.preemption.memory;
+    start.cpu_threshold = config_.policy.preemption.cpu;
+    start.max_cpu_overruns = config_.policy.max_cpu_overruns;
+    return start;
 }
 
 Report Warden::report(std::int64_t dropped_records) const {
     return {{snapshot(), engine_, engine_.history().bookings.demands}, stamp(), describe_start(), dropped_records};
-}
-
-NodeSummary Warden::summary() const {
-    return summarise(policy::measure_load(snapshot(), config_.policy, {}), engine_.history(), snapshot().node);
 }
 
 bool Warden::awaits_names(std::int64_t since_ms) const {

@@ -36,7 +36,7 @@ public:
     [[nodiscard]] Stamp stamp() const { return {{unix_ms()}, seq_}; }
     [[nodiscard]] Start describe_start() const;
     [[nodiscard]] Report report(std::int64_t dropped_records = 0) const;
-    [[nodiscard]] NodeSummary summary() const;
+    [[nodiscard]] NodeSummary summary() const { return summarise(snapshot(), engine_); }
     [[nodiscard]] const Sampler& sampler() const { return sampler_; }
     [[nodiscard]] const policy::Snapshot& snapshot() const { return sampler_.snapshot(); }
     [[nodiscard]] const ActionLog& action_log() const { return action_log_; }

@@ -4,7 +4,6 @@
 // where the field is also a Prometheus gauge.
 #pragma once
 
-#include "policy/load.hpp"
 #include "policy/names.hpp"
 #include "policy/overview.hpp"
 
@@ -37,7 +36,7 @@ struct Report : policy::Overview {
     std::int64_t dropped_records = 0;
 
     [[nodiscard]] NodeSummary summary() const {
-        NodeSummary all = summarise(measure_load(snapshot, engine.settings(), {}), engine.history(), snapshot.node);
+        NodeSummary all = summarise(snapshot, engine);
         all.dropped_records = dropped_records;
         return all;
     }

@@ -2,6 +2,7 @@
 
 #include "agent/records/message.hpp"
 #include "agent/report/yarn_line.hpp"
+#include "cgroup/self_defence.hpp"
 
 #include <fmt/core.h>
 
@@ -48,7 +49,7 @@ void Reporter::report_snapshot(Report report) {
     waiting_records_ += records;
     report.dropped_records = dropped_records();
     formatter_.run([this, records, format = config_.output.format, report = std::move(report)] {
-        lower_thread_priority();
+        cgroup::lower_thread_priority();
         std::string lines = records_.spare_buffer();
         if (format == OutputFormat::json) snapshots_.append(lines, report);
         if (format == OutputFormat::yarn) lines += yarn_audit_lines(report);

@@ -81,7 +81,7 @@ void Roster::remove(std::size_t slot) {
     const bool may_be_sandbox = facts.match.qos != cgroup::Qos::none && facts.answer.lookup == Lookup::pending;
     if (tracked_[slot].sampled || !(cgroup->is_pause || may_be_sandbox)) {
         std::string ended_by = who_ended(slot);
-        news_.departed.push_back({containers_[slot], facts, std::move(ended_by), cgroup});
+        news_.departed.push_back({containers_[slot], facts, {std::move(ended_by)}, cgroup});
     }
     parts_.drift.note_reading(cgroup->instance, containers_[slot].usage, {});
     parts_.branches.remove_container(facts.cgroup, cgroup->instance);

@@ -1,6 +1,7 @@
 // Keeps the snapshot's containers in step with discovery, and reads any one of them on request.
 #pragma once
 
+#include "agent/records/fields.hpp"
 #include "agent/sampling/branches.hpp"
 #include "agent/sampling/holdings.hpp"
 #include "policy/drift.hpp"
@@ -12,8 +13,8 @@ namespace cgwarden {
 struct Departure {
     policy::Container container;
     Facts facts;
-    std::string ended_by;
-    Discovery::Cgroup cgroup;
+    Exit exit = {};
+    Discovery::Cgroup cgroup = {};
 };
 
 /// What has happened since it was last taken.

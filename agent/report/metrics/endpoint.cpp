@@ -3,6 +3,7 @@
 #include "agent/report/metrics/gzip.hpp"
 #include "agent/report/metrics/scrape.hpp"
 #include "cgroup/descriptors.hpp"
+#include "cgroup/self_defence.hpp"
 
 #include <fmt/core.h>
 #include <boost/asio/co_spawn.hpp>
@@ -106,7 +107,7 @@ private:
     };
 
     awaitable<void> accept() {
-        lower_thread_priority();
+        cgroup::lower_thread_priority();
         asio::steady_timer pause(thread_);
         while (true) {
             boost::system::error_code error;

@@ -70,3 +70,12 @@ def test_status_shows_limits_of_hundreds_of_tebibytes(lab):
     agent = lab.agent(queues={"a": {"capacity": 100}}, rules=[{"path": "apps/*", "queue": "a"}])
     assert agent.command("status").stdout.count("768 TiB") == 3
     agent.command("replay", agent.log_path)
+
+
+def test_a_caller_who_closes_its_sending_side_still_gets_its_answer(lab):
+    agent = lab.agent()
+    with socket.socket(socket.AF_UNIX) as caller:
+        caller.connect(str(agent.state_dir / "control.sock"))
+        caller.sendall(b'{"type":"reload"}\n')
+        caller.shutdown(socket.SHUT_WR)
+        assert json.load(caller.makefile())["status"] == 0
