@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <span>
 
@@ -24,10 +25,16 @@ bool may_lock_without_limit() {
 
 /// The code of a kill has not run yet, and must not wait for the disk when it first does.
 int load_code(dl_phdr_info* object, std::size_t, void*) {
-    for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+    const std::span segments(object->dlpi_phdr, object->dlpi_phnum);
+    const auto unwinding = std::ranges::find(segments, PT_GNU_EH_FRAME, &ElfW(Phdr)::p_type);
+    for (const auto& segment : segments) {
         if (segment.p_type != PT_LOAD) continue;
+        auto bytes = segment.p_memsz;
+        // The tables for exceptions end the segment of constants, and a kill throws none.
+        if (unwinding != segments.end() && (segment.p_flags & PF_X) == 0 && unwinding->p_vaddr >= segment.p_vaddr)
+            bytes = std::min(bytes, unwinding->p_vaddr - segment.p_vaddr);
         // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
-        ::mlock(reinterpret_cast<void*>(object->dlpi_addr + segment.p_vaddr), segment.p_memsz);
+        ::mlock(reinterpret_cast<void*>(object->dlpi_addr + segment.p_vaddr), bytes);
     }
     // The program comes first. What a kill needs of the libraries has run before, and is locked by then.
     return 1;

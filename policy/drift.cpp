@@ -18,12 +18,27 @@ void Drift::note_reading(Instance instance, const Usage& before, const Usage& af
 
 void Drift::note_host(std::int64_t committed_bytes) {
     rest_bytes_ = committed_bytes - containers_bytes_;
+    parents_shrink_bytes_.reset();
     least_since_sweep_bytes_ = std::min(least_since_sweep_bytes_, rest_bytes_);
 }
 
 void Drift::note_sweep(bool read_everybody) {
     least_since_sweep_bytes_ = at_sweep_bytes_ = rest_bytes_;
-    if (read_everybody) at_full_sweep_bytes_ = rest_bytes_;
+    if (!read_everybody) return;
+    at_full_sweep_bytes_ = rest_bytes_;
+    parents_at_full_sweep_bytes_.reset();
+}
+
+void Drift::note_parents(Count unreclaimable_bytes, bool read_everybody) {
+    if (!unreclaimable_bytes) return;
+    const auto rest_bytes = *unreclaimable_bytes - containers_bytes_;
+    if (read_everybody) parents_at_full_sweep_bytes_ = rest_bytes;
+    if (parents_at_full_sweep_bytes_) parents_shrink_bytes_ = *parents_at_full_sweep_bytes_ - rest_bytes;
+}
+
+std::int64_t Drift::shrink_bytes() const {
+    const auto on_host_bytes = at_full_sweep_bytes_ - rest_bytes_;
+    return std::max<std::int64_t>(0, std::min(on_host_bytes, parents_shrink_bytes_.value_or(on_host_bytes)));
 }
 
 bool Drift::begin_sample(std::int64_t headroom_bytes) {

@@ -18,11 +18,13 @@ public:
     /// A sweep finds all growth. Only one that has read the idle containers too finds all shrinking.
     void note_sweep(bool read_everybody);
 
+    /// A second opinion on a fall, from the cgroups around the containers, which most other work is outside of. It
+    /// holds until the next `note_host`.
+    void note_parents(Count unreclaimable_bytes, bool read_everybody);
+
     /// How much of the host's movement the readings do not show.
     [[nodiscard]] std::int64_t growth_bytes() const { return rest_bytes_ - least_since_sweep_bytes_; }
-    [[nodiscard]] std::int64_t shrink_bytes() const {
-        return std::max<std::int64_t>(0, at_full_sweep_bytes_ - rest_bytes_);
-    }
+    [[nodiscard]] std::int64_t shrink_bytes() const;
 
     /// Returns whether the host's memory has grown by noticeably more than the sweeps have found.
     bool begin_sample(std::int64_t headroom_bytes);
@@ -42,6 +44,9 @@ private:
     std::int64_t at_sweep_bytes_ = 0;
     std::int64_t at_full_sweep_bytes_ = 0;
     std::int64_t least_at_sweeps_bytes_ = 0;
+
+    Count parents_at_full_sweep_bytes_;
+    Count parents_shrink_bytes_;
 
     std::array<Mover, 8> movers_{};
     std::size_t moves_ = 0;

@@ -86,6 +86,18 @@ void Branches::read_pool(policy::Pool& pool, bool usage_only) {
     pool.memory_read_ms = clock_.now_ms();
 }
 
+policy::Count Branches::read_top_level_bytes() const {
+    std::int64_t bytes = 0;
+    auto outside = snapshot_.containers.size();
+    for (const auto& [path, branch] : branches_) {
+        if (path.rfind('/') != 0) continue;
+        cgroup::Reader reader(cgroup::address_at(mounts_, path), {}, host_, budget_);
+        bytes += reader.read_parent_unreclaimable_bytes(reader.read_memory_usage_bytes()).value_or(0);
+        outside -= static_cast<std::size_t>(branch.containers);
+    }
+    return outside == 0 ? bytes : policy::Count{};
+}
+
 Branches::Solitude Branches::solitude_of(std::string_view cgroup) const {
     Solitude solitude;
     while (!cgroup.empty()) {

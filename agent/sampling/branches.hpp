@@ -25,6 +25,8 @@ public:
     /// Brings the snapshot's list of pools up to date, and returns whether it has changed.
     bool publish_pools();
     void read_pool(policy::Pool& pool, bool usage_only = false);
+    /// The unreclaimable memory of the top-level cgroups that hold containers; empty if one lies outside them.
+    [[nodiscard]] policy::Count read_top_level_bytes() const;
 
     /// What follows from a container having parents to itself.
     struct Solitude {

@@ -178,10 +178,11 @@ void Sampler::measure(const std::vector<policy::Instance>& instances) {
 
 void Sampler::finish_look(policy::Count swept_since_ms) {
     read_host();
-    if (swept_since_ms) {
-        const auto was_read = [&](const policy::Container& one) { return one.usage.memory_read_ms >= swept_since_ms; };
-        drift_.note_sweep(std::ranges::all_of(snapshot_.containers, was_read));
-    }
+    const auto was_read = [&](const policy::Container& one) { return one.usage.memory_read_ms >= swept_since_ms; };
+    const bool read_everybody = swept_since_ms && std::ranges::all_of(snapshot_.containers, was_read);
+    if (swept_since_ms) drift_.note_sweep(read_everybody);
+    if (config_.node.memory_bytes && (read_everybody || drift_.shrink_bytes() > policy::drift_bytes))
+        drift_.note_parents(branches_.read_top_level_bytes(), read_everybody);
     snapshot_.node.memory_unread_growth_bytes = drift_.growth_bytes();
     snapshot_.node.memory_unread_shrink_bytes = drift_.shrink_bytes();
     snapshot_.node.monotonic_ms = clock_.now_ms();

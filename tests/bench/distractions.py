@@ -107,7 +107,9 @@ def main(count):
         agent.reload(node={"memory": (figures(agent, "node")["memory_used_bytes"] + ROOM_MIB * MIB) * 100 // 95})
         compare(made, agent, "[node] memory", "node")
         agent.stop()
-        assert set(agent.victims()) == {"batch"}
+        # The log is too large to parse whole.
+        with agent.log_path.open() as log:
+            assert {json.loads(line)["name"] for line in log if '"action":"terminate"' in line} == {"batch"}
 
 
 if __name__ == "__main__":

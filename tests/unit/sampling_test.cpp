@@ -48,6 +48,26 @@ TEST_CASE_METHOD(StagedNode, "nobody is ended for memory that an idle container 
     CHECK(victims.empty());
 }
 
+TEST_CASE_METHOD(StagedNode,
+                 "just after a survey, a fall in the containers has them all read again, and one outside does not") {
+    config.node.memory_bytes = 1000 * mebibyte;
+    grow("db", 600);
+    grow("batch", 100);
+    start();
+    for (int second = 0; second < 5; ++second) sample();
+    grow("batch", 200);
+    sampler->begin_survey(false);
+    finish_sweep(policy::Trigger::watch);
+    const auto surveyed_ms = clock.now_ms();
+    const bool is_inside = GENERATE(true, false);
+    (is_inside ? uses["db"].anon_mib : outside_mib) -= 80;
+    grow("batch", 100);
+    clock.set_ns = clock.now_ns() + 5'000'000;
+    step(policy::Trigger::watch);
+    CHECK(victims.empty() == is_inside);
+    CHECK((usage_of("db").memory_read_ms > surveyed_ms) == is_inside);
+}
+
 TEST_CASE_METHOD(StagedNode, "a job that has only just begun to grow is found before anybody else is taken") {
     write("/apps/memory.max", std::to_string(1000 * mebibyte));
     grow("db", 500);
