@@ -40,6 +40,13 @@ public:
     Families(const Snapshot& snapshot, const ShareSettings& settings, const History& history) : snapshot_(snapshot) {
         family_of_.reserve(snapshot.containers.size());
         for (const Container& container : snapshot.containers) {
+            // A second after the last sample, the paths are no longer in the CPU's cache.
+            if (const auto ahead = family_of_.size() + 16; ahead < snapshot.containers.size()) {
+                __builtin_prefetch(&snapshot.containers[ahead].profile->cgroup);
+                const std::string& path = snapshot.containers[ahead - 8].profile->cgroup;
+                __builtin_prefetch(path.data());
+                __builtin_prefetch(path.data() + path.size());
+            }
             const Profile& profile = *container.profile;
             Family& family = *family_of_.emplace_back(&at(weight_parent(profile)));
             family.total_weight += profile.cpu_weight.value_or(0);
