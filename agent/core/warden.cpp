@@ -9,6 +9,10 @@ namespace cgwarden {
 
 using policy::Trigger;
 
+static policy::Count weight_before(const Changes* changes, const cgroup::Address& group, policy::Count weight) {
+    return changes != nullptr ? changes->value_before(group, cgroup::Knob::weight, weight) : policy::Count{};
+}
+
 Warden::Warden(EventLoop& loop, const Config& config, const cgroup::Mounts& mounts, Changes* changes, Observer observer)
     : config_(config),
       mounts_(mounts),
@@ -16,12 +20,7 @@ Warden::Warden(EventLoop& loop, const Config& config, const cgroup::Mounts& moun
       observer_(std::move(observer)),
       engine_(config.policy),
       backlog_(loop),
-      sampler_(
-          loop, clock_, config, mounts,
-          [changes](const cgroup::Address& group, policy::Count weight) {
-              return changes != nullptr ? changes->value_before(group, cgroup::Knob::weight, weight) : policy::Count{};
-          },
-          observer_.warn),
+      sampler_({loop, clock_, config, mounts, observer_.warn}, std::bind_front(weight_before, changes)),
       actor_(config, changes, sampler_, engine_, backlog_,
              [this](const ActionRecord& record) {
                  action_log_.note_action(record, sampler_.slot_of(record.action.instance).has_value());

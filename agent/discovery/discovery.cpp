@@ -38,30 +38,22 @@ bool has_outgrown_pause(ContainerCgroup& container) {
 
 }  // namespace
 
-Discovery::Discovery(EventLoop& loop, const Clock& clock, const Config& config, const cgroup::Mounts& mounts,
-                     cgroup::Host& host, cgroup::DescriptorBudget& budget, const Warn& warn)
-    : loop_(loop),
-      clock_(clock),
-      config_(config),
-      mounts_(mounts),
-      host_(host),
-      budget_(budget),
+Discovery::Discovery(Context& context)
+    : context_(context),
       tree_(
-          mounts, [&config](const std::string& path) { return match_cgroup(config.rules, path).role; }, warn),
-      directory_(
-          loop, config.runtimes,
-          [this](policy::Instance instance, const Answer& answer) {
-              answers_.emplace_back(instance, answer);
-              wake_();
-          },
-          warn),
-      listening_pause_(loop),
-      poll_timer_(loop) {}
+          context.mounts, [&](const auto& path) { return match_cgroup(context.config.rules, path).role; },
+          context.warn),
+      directory_(context.loop, context.config.runtimes, std::bind_front(&Discovery::take_answer, this), context.warn) {}
+
+void Discovery::take_answer(policy::Instance instance, const Answer& answer) {
+    answers_.emplace_back(instance, answer);
+    wake_();
+}
 
 void Discovery::listen(Task wake) {
     wake_ = std::move(wake);
     if (tree_.descriptor() < 0) return;
-    tree_readable_.emplace(loop_, tree_.descriptor());
+    tree_readable_.emplace(context_.loop, tree_.descriptor());
     await_tree();
 }
 
@@ -73,8 +65,8 @@ void Discovery::await_tree() {
 }
 
 void Discovery::begin_rescan(bool rules_changed) {
-    if (!rules_changed && !tree_.is_blind() && clock_.now_ms() < rescan_due_ms_) return;
-    rescan_due_ms_ = clock_.now_ms() + 3 * staleness_limit_ms;
+    if (!rules_changed && !tree_.is_blind() && context_.clock.now_ms() < rescan_due_ms_) return;
+    rescan_due_ms_ = context_.clock.now_ms() + 3 * staleness_limit_ms;
     tree_.begin_rescan();
 }
 
@@ -89,7 +81,7 @@ Discovery::Events Discovery::catch_up() {
     std::ranges::move(interpret(tree_.drain()), std::back_inserter(events));
     std::erase_if(expected_, [&](const auto& entry) {
         const auto& [cgroup, until_ms] = entry;
-        return !empty_.contains(cgroup) || clock_.now_ms() >= until_ms ||
+        return !empty_.contains(cgroup) || context_.clock.now_ms() >= until_ms ||
                (has_used_cpu(*cgroup) && start_if_populated(cgroup, events));
     });
     if (!expected_.empty()) poll_timer_.after_ms(listening_pause_ms, [this] { wake_(); });
@@ -108,9 +100,10 @@ Discovery::Events Discovery::interpret(const std::vector<cgroup::TreeEvent>& tre
             continue;
         }
         if (kind == TreeKind::appeared) {
-            const cgroup::Match match = match_cgroup(config_.rules, path);
-            const Cgroup added(new ContainerCgroup{{{&mounts_, path, inode}, match, host_, budget_},
-                                                   {.cgroup = path, .match = match, .version = mounts_.version}});
+            const cgroup::Match match = match_cgroup(context_.config.rules, path);
+            const Cgroup added(
+                new ContainerCgroup{{{&context_.mounts, path, inode}, match, context_.host, context_.budget},
+                                    {.cgroup = path, .match = match, .version = context_.mounts.version}});
             by_path_.emplace(added->facts.cgroup, added);
             empty_.insert(added);
         } else if (kind == TreeKind::vanished) {
@@ -135,7 +128,7 @@ Discovery::Events Discovery::interpret(const std::vector<cgroup::TreeEvent>& tre
         } else if (!cgroup->is_pause && !start_if_populated(cgroup, events) && !tree_.announces_population()) {
             // A process that joins a cgroup further down raises no event here.
             std::erase_if(expected_, [&](const auto& entry) { return entry.first == cgroup; });
-            expected_.emplace_back(cgroup, clock_.now_ms() + config_.policy.interval_ms);
+            expected_.emplace_back(cgroup, context_.clock.now_ms() + context_.config.policy.interval_ms);
             if (expected_.size() > most_expected) expected_.pop_front();
         }
     }
@@ -163,8 +156,8 @@ bool Discovery::start_if_populated(const Cgroup& cgroup, Events& events) {
     ids_.insert(facts.id);
     facts.holds_agent = std::ranges::binary_search(pids, ::getpid());
     facts.first_pid = pids.empty() ? policy::Count{} : pids.front();
-    facts.process_started_unix_ms = host_.started_unix_ms(pids);
-    facts.host_memory_bytes = host_.memory().total_bytes;
+    facts.process_started_unix_ms = context_.host.started_unix_ms(pids);
+    facts.host_memory_bytes = context_.host.memory().total_bytes;
     cgroup->instance = ++last_instance_;
     facts.answer = directory_.follow(cgroup->instance, facts.match);
     by_instance_[cgroup->instance] = cgroup;
@@ -176,11 +169,11 @@ bool Discovery::start_if_populated(const Cgroup& cgroup, Events& events) {
 Discovery::Events Discovery::poll() {
     directory_.retry_due_lookups(monotonic_ms());
     Events events;
-    const auto now_ms = clock_.now_ms();
+    const auto now_ms = context_.clock.now_ms();
     for (const Cgroup& cgroup : std::vector(empty_.begin(), empty_.end())) {
         if (cgroup->is_pause && !has_outgrown_pause(*cgroup)) continue;
         const bool due = std::exchange(cgroup->is_pause, false) || now_ms >= cgroup->poll_due_ms;
-        if (due) cgroup->poll_due_ms = now_ms + staleness_limit_ms - config_.policy.interval_ms;
+        if (due) cgroup->poll_due_ms = now_ms + staleness_limit_ms - context_.config.policy.interval_ms;
         const bool announces_itself = tree_.announces_population() && cgroup->watched;
         if ((!announces_itself && has_used_cpu(*cgroup)) || due) start_if_populated(cgroup, events);
     }

@@ -3,6 +3,7 @@
 
 #include "agent/discovery/profile.hpp"
 #include "agent/runtime/directory.hpp"
+#include "cgroup/descriptors.hpp"
 #include "cgroup/tree.hpp"
 
 #include <unordered_set>
@@ -30,6 +31,17 @@ struct ContainerCgroup {
 /// A pause process needs well under a mebibyte. Under gVisor or Kata, the sandbox holds the whole pod's memory.
 [[nodiscard]] inline bool is_mere_pause(policy::Count used_bytes) { return used_bytes < 32 * policy::mebibyte; }
 
+/// What finding containers and reading them both draw on.
+struct Context {
+    EventLoop& loop;
+    const Clock& clock;
+    const Config& config;
+    const cgroup::Mounts& mounts;
+    Warn warn;
+    cgroup::Host host{config.node.proc_root};
+    cgroup::DescriptorBudget budget{cgroup::descriptors_to_spare()};
+};
+
 class Discovery {
 public:
     using Cgroup = std::shared_ptr<ContainerCgroup>;
@@ -49,8 +61,7 @@ public:
     /// Each batch must be dealt with before the next call.
     using Events = std::vector<Event>;
 
-    Discovery(EventLoop& loop, const Clock& clock, const Config& config, const cgroup::Mounts& mounts,
-              cgroup::Host& host, cgroup::DescriptorBudget& budget, const Warn& warn);
+    explicit Discovery(Context& context);
 
     void keep_identities_in(const std::string& path) { directory_.keep_answers_in(path); }
     /// `wake` is called from the loop whenever `catch_up` may have something to tell.
@@ -78,14 +89,10 @@ public:
 private:
     Events interpret(const std::vector<cgroup::TreeEvent>& tree_events);
     bool start_if_populated(const Cgroup& cgroup, Events& events);
+    void take_answer(policy::Instance instance, const Answer& answer);
     void await_tree();
 
-    EventLoop& loop_;
-    const Clock& clock_;
-    const Config& config_;
-    const cgroup::Mounts& mounts_;
-    cgroup::Host& host_;
-    cgroup::DescriptorBudget& budget_;
+    Context& context_;
     cgroup::Tree tree_;
     Directory directory_;
 
@@ -101,8 +108,8 @@ private:
 
     Task wake_ = [] {};
     std::optional<Readable> tree_readable_;
-    Timer listening_pause_;
-    Timer poll_timer_;
+    Timer listening_pause_{context_.loop};
+    Timer poll_timer_{context_.loop};
 };
 
 }  // namespace cgwarden

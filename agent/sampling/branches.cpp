@@ -35,9 +35,9 @@ void Branches::reread_limit(const std::string& path) {
     const auto found = branches_.find(path);
     if (found == branches_.end()) return;
     Branch& branch = found->second;
-    cgroup::Ceiling ceiling = cgroup::read_ceiling(mounts_, path);
+    cgroup::Ceiling ceiling = cgroup::read_ceiling(context_.mounts, path);
     // The host would run out first.
-    if (const auto host_bytes = host_.memory().total_bytes; host_bytes && ceiling.capacity_bytes >= host_bytes)
+    if (const auto host_bytes = context_.host.memory().total_bytes; host_bytes && ceiling.capacity_bytes >= host_bytes)
         ceiling = {};
     if (branch.containers == 1) affected_.push_back(branch.instance_sum);
     if (std::exchange(branch.ceiling, ceiling) != ceiling && branch.containers > 1) pools_changed_ = true;
@@ -48,9 +48,9 @@ void Branches::refresh(std::int64_t period_ms) {
         return tree_.is_container(child) || branches_.contains(child);
     };
     for (auto& [path, branch] : branches_) {
-        if (clock_.now_ms() < branch.due_ms) continue;
-        branch.due_ms = clock_.now_ms() + period_ms;
-        const auto rivalry = cgroup::read_rivalry(mounts_, path, is_counted);
+        if (context_.clock.now_ms() < branch.due_ms) continue;
+        branch.due_ms = context_.clock.now_ms() + period_ms;
+        const auto rivalry = cgroup::read_rivalry(context_.mounts, path, is_counted);
         snapshot_.branches[path] = {rivalry.own_weight, rivalry.rival_weight, rivalry.holds_processes};
         reread_limit(path);
     }
@@ -68,8 +68,8 @@ bool Branches::publish_pools() {
         if (const auto index = policy::find_pool(known, pool.cgroup); index != policy::no_pool && branch.reader) {
             pool = known[static_cast<std::size_t>(index)];
         } else {
-            branch.reader =
-                std::make_unique<cgroup::Reader>(cgroup::address_at(mounts_, path), cgroup::Match{}, host_, budget_);
+            branch.reader = std::make_unique<cgroup::Reader>(cgroup::address_at(context_.mounts, path), cgroup::Match{},
+                                                             context_.host, context_.budget);
             read_pool(pool);
         }
         pool.memory_capacity_bytes = *branch.ceiling.capacity_bytes;
@@ -83,7 +83,7 @@ void Branches::read_pool(policy::Pool& pool, bool usage_only) {
     pool.memory_usage_bytes = reader.read_memory_usage_bytes();
     if (usage_only) return;
     pool.memory_unreclaimable_bytes = reader.read_parent_unreclaimable_bytes(pool.memory_usage_bytes);
-    pool.memory_read_ms = clock_.now_ms();
+    pool.memory_read_ms = context_.clock.now_ms();
 }
 
 policy::Count Branches::read_top_level_bytes() const {
@@ -91,7 +91,7 @@ policy::Count Branches::read_top_level_bytes() const {
     auto outside = snapshot_.containers.size();
     for (const auto& [path, branch] : branches_) {
         if (path.rfind('/') != 0) continue;
-        cgroup::Reader reader(cgroup::address_at(mounts_, path), {}, host_, budget_);
+        cgroup::Reader reader(cgroup::address_at(context_.mounts, path), {}, context_.host, context_.budget);
         bytes += reader.read_parent_unreclaimable_bytes(reader.read_memory_usage_bytes()).value_or(0);
         outside -= static_cast<std::size_t>(branch.containers);
     }
@@ -117,8 +117,8 @@ void Branches::flush_crowds(std::size_t memory_movers) const {
     constexpr std::int64_t crowd = 256;
     for (const auto& [path, branch] : branches_) {
         if (branch.children < crowd) continue;
-        cgroup::flush_cpu_statistics(mounts_, path);
-        if (memory_movers >= crowd) cgroup::flush_memory_statistics(mounts_, path);
+        cgroup::flush_cpu_statistics(context_.mounts, path);
+        if (memory_movers >= crowd) cgroup::flush_memory_statistics(context_.mounts, path);
     }
 }
 

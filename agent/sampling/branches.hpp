@@ -1,18 +1,14 @@
 // The cgroups above the containers: who competes in them for CPU, and their memory limits, which make pools.
 #pragma once
 
-#include "agent/base/clock.hpp"
-#include "cgroup/reader.hpp"
-#include "cgroup/tree.hpp"
-#include "policy/snapshot.hpp"
+#include "agent/discovery/discovery.hpp"
 
 namespace cgwarden {
 
 class Branches {
 public:
-    Branches(const Clock& clock, const cgroup::Mounts& mounts, const cgroup::Tree& tree, cgroup::Host& host,
-             cgroup::DescriptorBudget& budget, policy::Snapshot& snapshot)
-        : clock_(clock), mounts_(mounts), tree_(tree), host_(host), budget_(budget), snapshot_(snapshot) {}
+    Branches(Context& context, const cgroup::Tree& tree, policy::Snapshot& snapshot)
+        : context_(context), tree_(tree), snapshot_(snapshot) {}
 
     void add_container(std::string_view cgroup, policy::Instance instance) { count(cgroup, instance, 1); }
     void remove_container(std::string_view cgroup, policy::Instance instance) { count(cgroup, instance, -1); }
@@ -54,11 +50,8 @@ private:
 
     void count(std::string_view cgroup, policy::Instance instance, int change);
 
-    const Clock& clock_;
-    const cgroup::Mounts& mounts_;
+    Context& context_;
     const cgroup::Tree& tree_;
-    cgroup::Host& host_;
-    cgroup::DescriptorBudget& budget_;
     policy::Snapshot& snapshot_;
     std::map<std::string, Branch, std::less<>> branches_;
     std::vector<policy::Instance> affected_;

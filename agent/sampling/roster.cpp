@@ -7,10 +7,13 @@
 
 namespace cgwarden {
 
-Roster::Roster(EventLoop& loop, Parts parts)
-    : parts_(std::move(parts)),
-      containers_(parts_.snapshot.containers),
-      holdings_(loop, parts_.clock, [this](policy::Instance instance, std::int64_t own_bytes) {
+Roster::Roster(Context& context, Discovery& discovery, policy::Snapshot& snapshot, WeightBefore weight_before)
+    : branches(context, discovery.tree(), snapshot),
+      context_(context),
+      discovery_(discovery),
+      snapshot_(snapshot),
+      weight_before_(std::move(weight_before)),
+      holdings_(context.loop, context.clock, [this](policy::Instance instance, std::int64_t own_bytes) {
           const auto slot = slot_of(instance);
           if (!slot) return;
           tracked_[*slot].inspecting = false;
@@ -28,7 +31,7 @@ std::optional<std::size_t> Roster::slot_of(policy::Instance instance) const {
 void Roster::apply(const Discovery::Events& events) {
     using Kind = Discovery::Event::Kind;
     for (const auto& [kind, cgroup, path] : events) {
-        if (kind == Kind::branch) parts_.branches.reread_limit(path);
+        if (kind == Kind::branch) branches.reread_limit(path);
         if (kind == Kind::arrived) add(cgroup);
         const auto slot = cgroup ? slot_of(cgroup->instance) : std::nullopt;
         if (!slot) continue;
@@ -48,24 +51,23 @@ void Roster::settle() {
     while (!finished_.empty()) {
         if (const auto slot = slot_of(finished_.extract(finished_.begin()).value())) remove(*slot);
     }
-    for (const auto instance : parts_.branches.take_affected()) {
+    for (const auto instance : branches.take_affected()) {
         const auto slot = slot_of(instance);
         if (!slot) continue;
         const Facts& facts = tracked_[*slot].cgroup->facts;
-        if (facts.match.has_own_parent ||
-            parts_.branches.solitude_of(facts.cgroup).limit_bytes != facts.parent_limit_bytes)
+        if (facts.match.has_own_parent || branches.solitude_of(facts.cgroup).limit_bytes != facts.parent_limit_bytes)
             read_settings(*slot);
     }
-    news_.pools_changed = parts_.branches.publish_pools() || news_.pools_changed;
+    news_.pools_changed = branches.publish_pools() || news_.pools_changed;
 }
 
 void Roster::add(const Discovery::Cgroup& cgroup) {
     const auto slot = slots_[cgroup->instance] = tracked_.size();
-    tracked_.push_back({.cgroup = cgroup, .refresh_due_ms = parts_.clock.now_ms() + statistics_flush_ms});
+    tracked_.push_back({.cgroup = cgroup, .refresh_due_ms = context_.clock.now_ms() + statistics_flush_ms});
     policy::Container& container = containers_.emplace_back();
     container.instance = cgroup->instance;
-    container.pool = policy::pool_around(parts_.snapshot.pools, cgroup->facts.cgroup);
-    parts_.branches.add_container(cgroup->facts.cgroup, cgroup->instance);
+    container.pool = policy::pool_around(snapshot_.pools, cgroup->facts.cgroup);
+    branches.add_container(cgroup->facts.cgroup, cgroup->instance);
 
     const auto kept_open = cgroup->reader.directories();
     read_settings(slot);
@@ -83,8 +85,8 @@ void Roster::remove(std::size_t slot) {
         std::string ended_by = who_ended(slot);
         news_.departed.push_back({containers_[slot], facts, {std::move(ended_by)}, cgroup});
     }
-    parts_.drift.note_reading(cgroup->instance, containers_[slot].usage, {});
-    parts_.branches.remove_container(facts.cgroup, cgroup->instance);
+    drift.note_reading(cgroup->instance, containers_[slot].usage, {});
+    branches.remove_container(facts.cgroup, cgroup->instance);
 
     std::swap(containers_[slot], containers_.back());
     std::swap(tracked_[slot], tracked_.back());
@@ -92,7 +94,7 @@ void Roster::remove(std::size_t slot) {
     slots_.erase(cgroup->instance);
     containers_.pop_back();
     tracked_.pop_back();
-    for (const auto& successor : parts_.discovery.retire(cgroup)) add(successor.cgroup);
+    for (const auto& successor : discovery_.retire(cgroup)) add(successor.cgroup);
 }
 
 void Roster::follow_identity(std::size_t slot) {
@@ -108,12 +110,12 @@ void Roster::read_settings(std::size_t slot) {
     cgroup::Reader& reader = tracked_[slot].cgroup->reader;
     Facts& facts = tracked_[slot].cgroup->facts;
     policy::Container& container = containers_[slot];
-    const Branches::Solitude solitude = parts_.branches.solitude_of(facts.cgroup);
+    const Branches::Solitude solitude = branches.solitude_of(facts.cgroup);
     const cgroup::Limits limits = reader.read_limits(solitude.in_parent);
     // A cgroup that is being removed reads as unlimited, which it never was.
     if (container.profile && limits != facts.limits && !reader.address().open_in_tree()) return;
-    const auto weight_before = parts_.weight_before(
-        limits.weight_is_on_parent ? *reader.own_parent() : reader.address(), limits.kernel_weight);
+    const auto weight_before =
+        weight_before_(limits.weight_is_on_parent ? *reader.own_parent() : reader.address(), limits.kernel_weight);
     const bool unchanged = container.profile && limits == facts.limits && weight_before == facts.kernel_weight_before &&
                            solitude.limit_bytes == facts.parent_limit_bytes &&
                            container.profile->holds_agent == facts.holds_agent;
@@ -129,15 +131,15 @@ void Roster::read_settings(std::size_t slot) {
 void Roster::resolve(std::size_t slot) {
     Tracked& tracked = tracked_[slot];
     tracked.has_old_profile = false;
-    Resolved resolved = resolve_profile(tracked.cgroup->facts, parts_.config.rules);
+    Resolved resolved = resolve_profile(tracked.cgroup->facts, context_.config.rules);
     if (!resolved.complaints.empty() && !std::exchange(tracked.complained, true)) {
         const auto& name = resolved.profile.name.empty() ? resolved.profile.id : resolved.profile.name;
         for (const std::string& complaint : resolved.complaints)
-            parts_.warn(fmt::format("container {}: {}", name, complaint));
+            context_.warn(fmt::format("container {}: {}", name, complaint));
     }
     // Not make_shared, whose block would last as long as the weak pointers of cached texts.
     containers_[slot].profile = std::make_unique<const policy::Profile>(std::move(resolved.profile));
-    holdings_.update(tracked, containers_[slot], parts_.host.memory().surplus_huge_bytes);
+    holdings_.update(tracked, containers_[slot], context_.host.memory().surplus_huge_bytes);
     news_.changed.push_back(containers_[slot].instance);
 }
 
@@ -145,15 +147,15 @@ void Roster::measure(std::size_t slot, Meter::Request request) {
     Tracked& tracked = tracked_[slot];
     ContainerCgroup& cgroup = *tracked.cgroup;
     const cgroup::Mounts& mounts = *cgroup.reader.address().mounts;
-    const cgroup::HostMemory& host = parts_.host.memory();
+    const cgroup::HostMemory& host = context_.host.memory();
     if (tracked.has_old_profile) resolve(slot);
     if (!mounts.real) request.depth = Meter::Depth::full;
 
     policy::Usage& usage = containers_[slot].usage;
     const policy::Usage before = usage;
     const bool may_be_empty = tracked.meter.measure(cgroup.reader, cgroup.facts.limits, request,
-                                                    host.has_swap || !host.total_bytes, parts_.clock, usage);
-    const bool announces_itself = cgroup.watched && parts_.discovery.tree().announces_population();
+                                                    host.has_swap || !host.total_bytes, context_.clock, usage);
+    const bool announces_itself = cgroup.watched && discovery_.tree().announces_population();
     const bool lost_cpu = before.cpu_time_ms && !usage.cpu_time_ms;
     const bool lost_memory = before.memory_unreclaimable_bytes && !usage.memory_unreclaimable_bytes;
     if ((may_be_empty && !announces_itself) || lost_cpu || lost_memory || tracked.is_signalled()) check_presence(slot);
@@ -164,20 +166,20 @@ void Roster::measure(std::size_t slot, Meter::Request request) {
         usage.cpu_time_ms = before.cpu_time_ms;
         usage.cpu_throttled_ms = before.cpu_throttled_ms;
     } else if (lost_cpu || lost_memory) {
-        parts_.warn(
+        context_.warn(
             "some containers' CPU or memory files cannot be read (is a controller switched off?); those figures are "
             "null");
     }
     if (request.depth == Meter::Depth::full || usage.cpu_time_ms != before.cpu_time_ms || usage.memory_shared_bytes > 0)
         holdings_.update(tracked, containers_[slot], host.surplus_huge_bytes);
-    parts_.drift.note_reading(cgroup.instance, before, usage);
+    drift.note_reading(cgroup.instance, before, usage);
 }
 
 void Roster::check_presence(std::size_t slot) {
     Tracked& tracked = tracked_[slot];
     const cgroup::Reader& reader = tracked.cgroup->reader;
     if (finished_.contains(tracked.cgroup->instance) || reader.read_populated() != false) return;
-    const auto now_ms = parts_.clock.now_ms();
+    const auto now_ms = context_.clock.now_ms();
     tracked.emptied_ms = tracked.emptied_ms.value_or(now_ms);
     const bool still_freeing = tracked.is_signalled() && tracked.meter.memory().anon_bytes > policy::mebibyte &&
                                !reader.address().mounts->lists_exiting_processes();
@@ -186,8 +188,8 @@ void Roster::check_presence(std::size_t slot) {
 }
 
 bool Roster::read_host_oom_kills() {
-    const auto kills = parts_.host.read_oom_kills();
-    return !kills || std::exchange(parts_.snapshot.node.oom_kills, kills) != kills;
+    const auto kills = context_.host.read_oom_kills();
+    return !kills || std::exchange(snapshot_.node.oom_kills, kills) != kills;
 }
 
 void Roster::count_oom_kills(std::size_t slot) {
@@ -195,7 +197,7 @@ void Roster::count_oom_kills(std::size_t slot) {
     const auto kills = tracked_[slot].cgroup->reader.read_oom_kills();
     if (kills <= known) return;
     oom_kills_explained_ += *kills - known.value_or(*kills);
-    tracked_[slot].oom_killed_ms = parts_.clock.now_ms();
+    tracked_[slot].oom_killed_ms = context_.clock.now_ms();
     known = kills;
 }
 
@@ -203,9 +205,9 @@ std::string Roster::who_ended(std::size_t slot) {
     const Tracked& tracked = tracked_[slot];
     count_oom_kills(slot);
     if (tracked.is_signalled()) return "agent";
-    if (tracked.oom_killed_ms >= parts_.clock.now_ms() - 2 * parts_.config.policy.interval_ms) return "kernel";
+    if (tracked.oom_killed_ms >= context_.clock.now_ms() - 2 * context_.config.policy.interval_ms) return "kernel";
     // With its cgroup removed, the only evidence is a kill on the host that nobody else has answered for.
-    const auto all_are_explained = [&] { return parts_.host.read_oom_kills() <= oom_kills_explained_; };
+    const auto all_are_explained = [&] { return context_.host.read_oom_kills() <= oom_kills_explained_; };
     if (tracked.cgroup->reader.address().open_in_tree() || all_are_explained()) return {};
     for (std::size_t other = 0; other < tracked_.size(); ++other) count_oom_kills(other);
     if (all_are_explained()) return {};

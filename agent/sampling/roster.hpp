@@ -29,18 +29,10 @@ using WeightBefore = std::function<policy::Count(const cgroup::Address&, policy:
 
 class Roster {
 public:
-    struct Parts {
-        const Clock& clock;
-        const Config& config;
-        cgroup::Host& host;
-        Discovery& discovery;
-        Branches& branches;
-        policy::Drift& drift;
-        policy::Snapshot& snapshot;
-        WeightBefore weight_before;
-        Warn warn;
-    };
-    Roster(EventLoop& loop, Parts parts);
+    Roster(Context& context, Discovery& discovery, policy::Snapshot& snapshot, WeightBefore weight_before);
+
+    Branches branches;
+    policy::Drift drift;
 
     /// A slot is a place in the snapshot's containers. Only `apply` and `settle` move them.
     [[nodiscard]] std::optional<std::size_t> slot_of(policy::Instance instance) const;
@@ -61,7 +53,7 @@ public:
     void count_oom_kills(std::size_t slot);
     /// Call once every container's count has been read.
     void close_oom_count() {
-        oom_kills_explained_ = std::max(oom_kills_explained_, parts_.snapshot.node.oom_kills.value_or(0));
+        oom_kills_explained_ = std::max(oom_kills_explained_, snapshot_.node.oom_kills.value_or(0));
     }
 
 private:
@@ -71,8 +63,11 @@ private:
     void resolve(std::size_t slot);
     [[nodiscard]] std::string who_ended(std::size_t slot);
 
-    Parts parts_;
-    std::vector<policy::Container>& containers_;
+    Context& context_;
+    Discovery& discovery_;
+    policy::Snapshot& snapshot_;
+    WeightBefore weight_before_;
+    std::vector<policy::Container>& containers_ = snapshot_.containers;
     std::vector<Tracked> tracked_;
     std::unordered_map<policy::Instance, std::size_t> slots_;
     std::set<policy::Instance> finished_;

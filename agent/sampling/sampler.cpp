@@ -1,6 +1,5 @@
 #include "agent/sampling/sampler.hpp"
 
-#include "cgroup/descriptors.hpp"
 #include "policy/load.hpp"
 #include "policy/pools.hpp"
 
@@ -22,41 +21,34 @@ constexpr std::int64_t zones_last_ms = 20;
 
 }  // namespace
 
-Sampler::Sampler(EventLoop& loop, const Clock& clock, const Config& config, const cgroup::Mounts& mounts,
-                 WeightBefore weight_before, const Warn& warn)
-    : clock_(clock),
-      config_(config),
-      warn_(warn),
-      host_(config.node.proc_root),
-      budget_{cgroup::descriptors_to_spare()},
-      discovery_(loop, clock, config, mounts, host_, budget_, warn),
-      branches_(clock, mounts, discovery_.tree(), host_, budget_, snapshot_),
-      roster_(loop, {clock, config, host_, discovery_, branches_, drift_, snapshot_, std::move(weight_before), warn}) {
+Sampler::Sampler(Context context, WeightBefore weight_before)
+    : context_(std::move(context)), roster_(context_, discovery_, snapshot_, std::move(weight_before)) {
     snapshot_.node.host_cores = cgroup::Host::online_cores();
     read_host();
-    if (!host_.memory().total_bytes && !config.node.memory_bytes) {
-        throw std::runtime_error(fmt::format(
-            "cannot read MemTotal from {}/meminfo; fix proc_root, or set [node] memory", config.node.proc_root));
+    if (!context_.host.memory().total_bytes && !context_.config.node.memory_bytes) {
+        throw std::runtime_error(
+            fmt::format("cannot read MemTotal from {}/meminfo; fix proc_root, or set [node] memory",
+                        context_.config.node.proc_root));
     }
 }
 
 std::int64_t Sampler::refresh_period_ms() const {
-    return std::max(config_.policy.interval_ms / 2, staleness_limit_ms - config_.policy.interval_ms);
+    return std::max(context_.config.policy.interval_ms / 2, staleness_limit_ms - context_.config.policy.interval_ms);
 }
 
 void Sampler::start() {
-    const auto began_ms = clock_.now_ms();
+    const auto began_ms = context_.clock.now_ms();
     for (discovery_.begin_rescan(true); discovery_.tree().is_rescanning();) roster_.apply(discovery_.continue_rescan());
     finish_look(began_ms);
 }
 
 void Sampler::begin_sample(std::int64_t interval_ms, std::int64_t headroom_bytes) {
     // Growth that no sweep has found is in a container whose cache is giving way, with its usage standing still.
-    const Depth depth = drift_.begin_sample(headroom_bytes) ? Depth::busy : Depth::quick;
+    const Depth depth = roster_.drift.begin_sample(headroom_bytes) ? Depth::busy : Depth::quick;
     snapshot_.node.host_cores = cgroup::Host::online_cores();
     catch_up();
     discovery_.begin_rescan(false);
-    sweep_ = Sweep{{depth, interval_ms}, clock_.now_ms(), roster_.read_host_oom_kills()};
+    sweep_ = Sweep{{depth, interval_ms}, context_.clock.now_ms(), roster_.read_host_oom_kills()};
 }
 
 void Sampler::begin_survey(bool rules_changed) {
@@ -65,14 +57,14 @@ void Sampler::begin_survey(bool rules_changed) {
         for (Tracked& tracked : roster_.tracked()) tracked.has_old_profile = true;
         discovery_.begin_rescan(true);
     }
-    sweep_ = Sweep{{Depth::survey}, clock_.now_ms()};
+    sweep_ = Sweep{{Depth::survey}, context_.clock.now_ms()};
 }
 
 bool Sampler::sweep_some(policy::Count until_ns) {
-    until_ns = std::min(clock_.now_ns() + slice_ns, until_ns.value_or(INT64_MAX));
+    until_ns = std::min(context_.clock.now_ns() + slice_ns, until_ns.value_or(INT64_MAX));
     do {
         sweep_one();
-    } while (!sweep_->is_done && clock_.now_ns() < until_ns);
+    } while (!sweep_->is_done && context_.clock.now_ns() < until_ns);
     roster_.settle();
     return sweep_->is_done;
 }
@@ -83,7 +75,7 @@ void Sampler::sweep_one() {
     const auto& containers = snapshot_.containers;
     if (!sweep_->unread) {
         roster_.apply(discovery_.poll());
-        branches_.flush_crowds(drift_.mover_count());
+        roster_.branches.flush_crowds(roster_.drift.mover_count());
     }
     // Backwards, so that a removal between slices only ever moves a container that is already done.
     auto& unread = sweep_->unread = std::min(sweep_->unread.value_or(containers.size()), containers.size());
@@ -93,10 +85,10 @@ void Sampler::sweep_one() {
     }
     sweep_->is_done = true;
     if (!is_sample) return;
-    branches_.refresh(refresh_period_ms());
+    roster_.branches.refresh(refresh_period_ms());
     roster_.close_oom_count();
-    if (std::exchange(budget_.ran_out, false))
-        warn_("out of descriptors to hold, so sampling costs more; raise LimitNOFILE to 4 for each container");
+    if (std::exchange(context_.budget.ran_out, false))
+        context_.warn("out of descriptors to hold, so sampling costs more; raise LimitNOFILE to 4 for each container");
 }
 
 void Sampler::sample(std::size_t slot) {
@@ -125,28 +117,28 @@ void Sampler::sample(std::size_t slot) {
     if (sweep_->counts_oom_kills) roster_.count_oom_kills(slot);
     tracked.sampled = true;
 
-    if (config_.output.prometheus && now_ms >= tracked.details_due_ms) {
-        const auto period_ms = config_.output.interval_ms - *sweep_->request.interval_ms / 2;
+    if (context_.config.output.prometheus && now_ms >= tracked.details_due_ms) {
+        const auto period_ms = context_.config.output.interval_ms - *sweep_->request.interval_ms / 2;
         tracked.details_due_ms =
             now_ms + (tracked.details || period_ms <= 0 ? period_ms : cgroup.instance * 997 % period_ms);
         tracked.details = std::make_shared<const cgroup::Details>(
-            cgroup::read_details(cgroup.reader.address(), config_.node.proc_root));
+            cgroup::read_details(cgroup.reader.address(), context_.config.node.proc_root));
     }
 }
 
 void Sampler::look(policy::Trigger trigger, const std::vector<policy::Level>& levels,
                    std::vector<policy::Demand> demands) {
     snapshot_.node.trigger = trigger;
-    snapshot_.node.look_began_ms = clock_.now_ms();
+    snapshot_.node.look_began_ms = context_.clock.now_ms();
     snapshot_.demands = std::move(demands);
     catch_up();
     std::erase_if(signalled_, [&](policy::Instance instance) { return !slot_of(instance); });
     measure(signalled_);
-    if (!levels.empty()) measure(drift_.movers());
+    if (!levels.empty()) measure(roster_.drift.movers());
     if (trigger == policy::Trigger::watch) {
         read_pools(levels, false);
     } else {
-        for (policy::Pool& pool : snapshot_.pools) branches_.read_pool(pool);
+        for (policy::Pool& pool : snapshot_.pools) roster_.branches.read_pool(pool);
     }
     finish_look(sweep_ && sweep_->is_done ? std::exchange(sweep_, {})->began_ms : policy::Count{});
 }
@@ -154,9 +146,9 @@ void Sampler::look(policy::Trigger trigger, const std::vector<policy::Level>& le
 void Sampler::reread(const policy::Stale& stale) {
     if (stale.everybody) {
         roster_.apply(discovery_.poll());
-        branches_.flush_crowds(drift_.mover_count());
+        roster_.branches.flush_crowds(roster_.drift.mover_count());
         for (std::size_t slot = 0; slot < snapshot_.containers.size(); ++slot) roster_.measure(slot, {Depth::survey});
-        measure(drift_.movers());
+        measure(roster_.drift.movers());
     }
     measure(stale.containers);
     std::set<std::size_t> pools;
@@ -165,7 +157,7 @@ void Sampler::reread(const policy::Stale& stale) {
             policy::for_each_pool(snapshot_.pools, snapshot_.containers[*slot].pool,
                                   [&](auto pool) { pools.insert(pool); });
     }
-    for (const auto pool : pools) branches_.read_pool(snapshot_.pools[pool]);
+    for (const auto pool : pools) roster_.branches.read_pool(snapshot_.pools[pool]);
     finish_look(stale.everybody ? snapshot_.node.look_began_ms : policy::Count{});
 }
 
@@ -180,12 +172,12 @@ void Sampler::finish_look(policy::Count swept_since_ms) {
     read_host();
     const auto was_read = [&](const policy::Container& one) { return one.usage.memory_read_ms >= swept_since_ms; };
     const bool read_everybody = swept_since_ms && std::ranges::all_of(snapshot_.containers, was_read);
-    if (swept_since_ms) drift_.note_sweep(read_everybody);
-    if (config_.node.memory_bytes && (read_everybody || drift_.shrink_bytes() > policy::drift_bytes))
-        drift_.note_parents(branches_.read_top_level_bytes(), read_everybody);
-    snapshot_.node.memory_unread_growth_bytes = drift_.growth_bytes();
-    snapshot_.node.memory_unread_shrink_bytes = drift_.shrink_bytes();
-    snapshot_.node.monotonic_ms = clock_.now_ms();
+    if (swept_since_ms) roster_.drift.note_sweep(read_everybody);
+    if (context_.config.node.memory_bytes && (read_everybody || roster_.drift.shrink_bytes() > policy::drift_bytes))
+        roster_.drift.note_parents(roster_.branches.read_top_level_bytes(), read_everybody);
+    snapshot_.node.memory_unread_growth_bytes = roster_.drift.growth_bytes();
+    snapshot_.node.memory_unread_shrink_bytes = roster_.drift.shrink_bytes();
+    snapshot_.node.monotonic_ms = context_.clock.now_ms();
     // After the clock is read, so that however long the agent stalls, no deadline falls on a victim's successor.
     if (!signalled_.empty()) catch_up();
     for (const auto instance : signalled_) {
@@ -202,25 +194,25 @@ void Sampler::read_counters(const std::vector<policy::Level>& levels) {
 void Sampler::read_pools(const std::vector<policy::Level>& levels, bool usage_only) {
     for (const policy::Level& level : levels) {
         if (const auto pool = policy::find_pool(snapshot_.pools, level.gauge); pool != policy::no_pool)
-            branches_.read_pool(snapshot_.pools[static_cast<std::size_t>(pool)], usage_only);
+            roster_.branches.read_pool(snapshot_.pools[static_cast<std::size_t>(pool)], usage_only);
     }
 }
 
 void Sampler::read_host() {
-    const cgroup::HostMemory& memory = host_.read_memory();
+    const cgroup::HostMemory& memory = context_.host.read_memory();
     policy::Node& node = snapshot_.node;
     node.host_memory_bytes = memory.total_bytes;
     node.host_memory_available_bytes = memory.available_bytes;
     node.memory_capacity_bytes = memory.total_bytes.value_or(node.memory_capacity_bytes);
     node.vcores = node.cores = node.host_cores;
-    apply_node_config(config_.node, node);
-    drift_.note_host(memory.committed_bytes);
+    apply_node_config(context_.config.node, node);
+    roster_.drift.note_host(memory.committed_bytes);
 
-    if (!policy::host_is_over_threshold(node, config_.policy)) {
+    if (!policy::host_is_over_threshold(node, context_.config.policy)) {
         node.host_memory_returnable_bytes.reset();
         zones_due_ms_ = 0;
-    } else if (const auto now_ms = clock_.now_ms(); now_ms >= zones_due_ms_) {
-        node.host_memory_returnable_bytes = host_.read_returnable_bytes();
+    } else if (const auto now_ms = context_.clock.now_ms(); now_ms >= zones_due_ms_) {
+        node.host_memory_returnable_bytes = context_.host.read_returnable_bytes();
         zones_due_ms_ = now_ms + zones_last_ms;
     }
 }

@@ -9,8 +9,7 @@ namespace cgwarden {
 class Sampler {
 public:
     /// Throws if the node's memory cannot be told.
-    Sampler(EventLoop& loop, const Clock& clock, const Config& config, const cgroup::Mounts& mounts,
-            WeightBefore weight_before, const Warn& warn);
+    Sampler(Context context, WeightBefore weight_before);
 
     [[nodiscard]] const policy::Snapshot& snapshot() const { return snapshot_; }
     [[nodiscard]] std::optional<std::size_t> slot_of(policy::Instance instance) const {
@@ -39,7 +38,7 @@ public:
     /// Reads the host's and the levels' quick counters, whatever the number of containers.
     void read_counters(const std::vector<policy::Level>& levels);
     /// The host's unreclaimable memory as last read. Only its changes mean anything.
-    [[nodiscard]] std::int64_t committed_bytes() const { return host_.memory().committed_bytes; }
+    [[nodiscard]] std::int64_t committed_bytes() const { return context_.host.memory().committed_bytes; }
 
     /// With no pids, the container has been let off.
     void note_signalled(policy::Instance instance, const std::vector<pid_t>* pids);
@@ -64,15 +63,9 @@ private:
     void read_host();
     void finish_look(policy::Count swept_since_ms);
 
-    const Clock& clock_;
-    const Config& config_;
-    Warn warn_;
-    cgroup::Host host_;
-    cgroup::DescriptorBudget budget_;
+    Context context_;
     policy::Snapshot snapshot_;
-    Discovery discovery_;
-    Branches branches_;
-    policy::Drift drift_;
+    Discovery discovery_{context_};
     Roster roster_;
     std::optional<Sweep> sweep_;
     std::vector<policy::Instance> signalled_;

@@ -63,8 +63,7 @@ struct StagedNode {
 
     void start() {
         engine.configure(config.policy);
-        sampler.emplace(
-            loop, clock, config, mounts, [](auto&&...) { return policy::Count{}; }, [](auto&&) {});
+        sampler.emplace(Context{loop, clock, config, mounts, [](auto&&) {}}, [](auto&&...) { return policy::Count{}; });
         watch.emplace(loop, clock, *sampler, [this] {
             ++looks;
             step(policy::Trigger::watch);

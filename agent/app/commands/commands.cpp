@@ -1,9 +1,12 @@
 #include "agent/app/commands/commands.hpp"
 
+#include "agent/app/service.hpp"
 #include "agent/records/message.hpp"
 #include "cgroup/file.hpp"
 
 namespace cgwarden {
+
+int run_command(const Arguments& arguments) { return Service(arguments.config, arguments.once).run(); }
 
 void tell(const std::string& message) { std::fputs(message_line(message).c_str(), stderr); }
 
