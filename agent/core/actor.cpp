@@ -38,10 +38,11 @@ void Actor::finish(std::vector<ActionRecord> records, const Stamp& stamp) {
 bool Actor::set_some_weights() {
     constexpr int weights_per_slice = 4;
     for (int done = 0; done < weights_per_slice && !waiting_weights_.empty(); ++done, waiting_weights_.pop_front()) {
-        const auto instance = waiting_weights_.front().action.instance;
-        const auto slot = sampler_.slot_of(instance);
+        ActionRecord& record = waiting_weights_.front();
+        const auto slot = sampler_.slot_of(record.action.instance);
         // A victim needs the weight that it was given for its exit.
-        if (slot && !sampler_.tracked(*slot).is_signalled()) carry_out(waiting_weights_.front());
+        if (enforces() && (!slot || sampler_.tracked(*slot).is_signalled())) record.outcome.error = "it is ending";
+        record.outcome.error.empty() ? carry_out(record) : acted_(record);
     }
     return waiting_weights_.empty();
 }

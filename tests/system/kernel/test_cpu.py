@@ -133,11 +133,11 @@ def test_one_agent_for_each_state_dir(lab):
 
 
 def test_a_throttle_that_fails_is_not_in_force_and_falls_on_the_next_in_line(lab):
-    spinner(lab, "batch-next")
     spinner(lab).refuse_quotas()
-    agent = lab.enforcer(
-        rules=[{"path": "apps/batch", "priority": -1}], node={"cores": 0.7}, preemption={"max_cpu_overruns": 1}
-    )
+    rules = [{"path": "apps/batch", "priority": -1}]
+    agent = lab.enforcer(rules=rules, node={"cores": 0.5}, preemption={"max_cpu_overruns": 1})
+    agent.wait_for("action", action="throttle", name="batch")
+    lab.container("batch-next", "spin")
     agent.wait_for("action", action="throttle", name="batch-next", applied=True)
     assert [one["applied"] for one in select(agent.records(), "action", action="throttle", name="batch")] == [False]
     assert {one["state"] for one in select(agent.records(), "container", name="batch")} == {"running"}

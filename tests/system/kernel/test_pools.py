@@ -64,7 +64,7 @@ def test_a_limit_is_followed_as_it_comes_changes_and_goes_and_is_shown_everywher
 
 def test_a_launch_is_admitted_only_as_far_as_its_pool_has_room(lab):
     lab.group("apps", limit=200 * MIB)
-    lab.container("database", "hold", 60)
+    lab.container("database", "hold", 64)
     lab.container("batch", "sleep")
     agent = lab.enforcer()
 
