@@ -1,7 +1,7 @@
 // planning_bench CONTAINERS QUEUES [CALLERS]: prints the median milliseconds of one step on a full
 // node, where half of the queues have borrowed the room of the other half and every queue has demand.
 // Each caller also waits an hour for guaranteed room: in turn in a borrower's queue, in a starved one, and in none.
-// The first starved one asks for its queue's whole guarantee, which takes many rounds.
+// The first starved one asks for most of its queue's guarantee, which takes many rounds.
 #include "policy/engine.hpp"
 
 #include <fmt/core.h>
@@ -48,7 +48,7 @@ Snapshot make_snapshot(int containers, int leaves, int callers) {
     for (int caller = 0; caller < callers; ++caller) {
         Demand& demand = snapshot.demands.emplace_back(Demand{"", "caller", "user1", Class::guaranteed, 0, gibibyte});
         if (caller % 3 < 2) demand.queue = fmt::format("q{}", caller % 3);
-        if (caller == 1) demand.count = containers / leaves;
+        if (caller == 1) demand.count = containers / leaves * 4 / 5;
         demand.wait_ms = 3'600'000;
     }
     return snapshot;
