@@ -1,6 +1,7 @@
 #include "cgroup/details.hpp"
 
 #include "cgroup/members.hpp"
+#include "cgroup/stalls.hpp"
 
 #include <fmt/format.h>
 #include <sys/stat.h>
@@ -19,7 +20,6 @@ void read_v2(const Fd& directory, Details& details) {
     details.cpu_pressure = parse_pressure(read_at(directory, "cpu.pressure"));
     details.memory_pressure = parse_pressure(read_at(directory, "memory.pressure"));
     details.io_pressure = parse_pressure(read_at(directory, "io.pressure"));
-    parse_io_stat(read_at(directory, "io.stat"), details.devices);
 }
 
 void read_v1(Directories& group, Details& details) {
@@ -30,12 +30,6 @@ void read_v1(Directories& group, Details& details) {
     const Fd& memory = group.of(Controller::memory);
     details.memory_peak_bytes = parse_limit(read_at(memory, "memory.max_usage_in_bytes"));
     details.swap_limit_bytes = parse_limit(read_at(memory, "memory.memsw.limit_in_bytes"));
-    const Fd& io = group.of(Controller::blkio);
-    parse_blkio(read_at(io, "blkio.throttle.io_service_bytes_recursive"), &DeviceIo::read_bytes,
-                &DeviceIo::written_bytes, details.devices);
-    if (details.devices.empty()) return;
-    parse_blkio(read_at(io, "blkio.throttle.io_serviced_recursive"), &DeviceIo::reads, &DeviceIo::writes,
-                details.devices);
 }
 
 /// With many threads, each that is read stands for those up to the next.
@@ -68,6 +62,7 @@ Details read_details(const Address& group, const std::string& proc_root, const D
     } else {
         read_v1(directories, details);
     }
+    details.devices = read_device_io(directories, group.mounts->version).value_or(std::vector<DeviceIo>{});
     const Fd& pids_directory = directories.of(Controller::pids);
     details.threads = parse_limit(read_at(pids_directory, "pids.current"));
     details.threads_limit = parse_limit(read_at(pids_directory, "pids.max"));

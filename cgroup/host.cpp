@@ -31,6 +31,7 @@ std::int64_t clock_us(clockid_t clock) {
 Host::Host(std::string proc_root)
     : proc_root_(std::move(proc_root)),
       meminfo_(hold(proc_root_ + "/meminfo")),
+      stat_(hold(proc_root_ + "/stat")),
       has_zfs_(read_path(proc_root_ + arcstats_name).has_value()) {}
 
 const HostMemory& Host::read_memory() {
@@ -42,7 +43,7 @@ const HostMemory& Host::read_memory() {
     return memory_ = memory;
 }
 
-Count Host::read_returnable_bytes() const {
+std::optional<Returnable> Host::read_returnable() const {
     const auto text = read_path(proc_root_ + "/zoneinfo");
     if (!text) return {};
     const Zones zones = parse_zoneinfo(text);
@@ -51,7 +52,13 @@ Count Host::read_returnable_bytes() const {
     const auto left_out = [&](std::int64_t bytes) {
         return std::min(bytes / 2, zones.low_watermark_pages * page_bytes);
     };
-    return zones.per_cpu_pages * page_bytes + left_out(memory_.cache_bytes) + left_out(memory_.droppable_slab_bytes);
+    const auto per_cpu_bytes = zones.per_cpu_pages * page_bytes;
+    return Returnable{per_cpu_bytes + left_out(memory_.cache_bytes) + left_out(memory_.droppable_slab_bytes),
+                      per_cpu_bytes};
+}
+
+std::optional<CpuTimes> Host::read_cpu_times() const {
+    return parse_cpu_times(stat_ ? reread(stat_) : read_path(proc_root_ + "/stat"));
 }
 
 Count Host::read_oom_kills() const { return parse_keyed(read_path(proc_root_ + "/vmstat"), "oom_kill"); }

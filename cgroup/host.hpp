@@ -5,6 +5,12 @@
 
 namespace cgwarden::cgroup {
 
+/// What the kernel can give back beyond what it calls available.
+struct Returnable {
+    std::int64_t bytes = 0;
+    std::int64_t per_cpu_bytes = 0;  ///< The part of that which is free already.
+};
+
 class Host {
 public:
     explicit Host(std::string proc_root);
@@ -13,8 +19,9 @@ public:
     const HostMemory& read_memory();
     /// As last read.
     [[nodiscard]] const HostMemory& memory() const { return memory_; }
-    /// What the kernel can give back beyond what it calls available. Dear on a host with many cores.
-    [[nodiscard]] Count read_returnable_bytes() const;
+    /// Dear on a host with many cores.
+    [[nodiscard]] std::optional<Returnable> read_returnable() const;
+    [[nodiscard]] std::optional<CpuTimes> read_cpu_times() const;
     [[nodiscard]] Count read_oom_kills() const;
     [[nodiscard]] static double online_cores();
 
@@ -24,6 +31,7 @@ public:
 private:
     std::string proc_root_;
     Fd meminfo_;
+    Fd stat_;
     bool has_zfs_;
     HostMemory memory_;
 };

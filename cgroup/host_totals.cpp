@@ -1,7 +1,5 @@
 #include "cgroup/host_totals.hpp"
 
-#include "cgroup/lines.hpp"
-
 namespace cgwarden::cgroup {
 namespace {
 
@@ -28,14 +26,11 @@ void read_memory(const std::string& proc_root, HostTotals& totals) {
 }
 
 void read_cpu(const std::string& proc_root, HostTotals& totals) {
-    auto line = read_path(proc_root + "/stat").value_or("");
-    if (take_word(line) != "cpu") return;
-    std::array<std::int64_t, 7> times_us{};
-    for (auto& time_us : times_us)
-        time_us = to_size(take_word(line)).value_or(0) * (1'000'000 / ::sysconf(_SC_CLK_TCK));
-    const auto [user, nice, system, idle, waiting, interrupts, soft_interrupts] = times_us;
-    totals.details.cpu_user_us = user + nice;
-    totals.details.cpu_system_us = system + interrupts + soft_interrupts;
+    const auto ticks = parse_cpu_times(read_path(proc_root + "/stat"));
+    if (!ticks) return;
+    const auto tick_us = 1'000'000 / ::sysconf(_SC_CLK_TCK);
+    totals.details.cpu_user_us = ticks->user * tick_us;
+    totals.details.cpu_system_us = ticks->system * tick_us;
     totals.cpu_time_ns = (*totals.details.cpu_user_us + *totals.details.cpu_system_us) * 1000;
 }
 

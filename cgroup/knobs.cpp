@@ -1,5 +1,10 @@
 #include "cgroup/knobs.hpp"
 
+#include "cgroup/lines.hpp"
+
+#include <fmt/format.h>
+#include <sys/sysmacros.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -75,8 +80,70 @@ std::optional<UnitProperty> cpu_accounting_property(const Address&, std::int64_t
     return UnitProperty{{}, "CPUAccounting", static_cast<std::uint64_t>(value), true};
 }
 
+Count read_io_accounting(const Fd& directory, Version version) {
+    return one_if_there(directory, version == Version::v2 ? "io.stat" : "blkio.throttle.io_serviced_recursive");
+}
+
+std::optional<UnitProperty> io_accounting_property(const Address& group, std::int64_t value) {
+    return UnitProperty{
+        {}, group.mounts->is_v2() ? "IOAccounting" : "BlockIOAccounting", static_cast<std::uint64_t>(value), true};
+}
+
+Count read_memory_low(const Fd& directory, Version) {
+    const Text text = read_at(directory, "memory.low");
+    return text ? parse_limit(text).value_or(absurd) : Count{};
+}
+
+std::error_code write_memory_low(const Fd& directory, Version, std::int64_t value) {
+    return write_at(directory, "memory.low", std::to_string(value));
+}
+
+std::optional<UnitProperty> memory_low_property(const Address&, std::int64_t value) {
+    return UnitProperty{{}, "MemoryLow", static_cast<std::uint64_t>(value)};
+}
+
+constexpr std::array io_weight_files{"io.weight", "io.bfq.weight", "blkio.bfq.weight"};
+
+Count read_io_weight(const Fd& directory, Version) {
+    Count weight;
+    for (const char* name : io_weight_files) {
+        auto text = read_at(directory, name).value_or("");
+        if (text.starts_with("default ")) text.remove_prefix(text.find(' ') + 1);
+        if (const auto own = parse_number(text); own && (!weight || own != default_io_weight)) weight = own;
+    }
+    return weight;
+}
+
+std::error_code write_io_weight(const Fd& directory, Version, std::int64_t value) {
+    for (const char* name : io_weight_files) {
+        if (const auto error = write_at(directory, name, std::to_string(value)); error && !means_gone(error))
+            return error;
+    }
+    return {};
+}
+
+std::optional<UnitProperty> io_weight_property(const Address& group, std::int64_t value) {
+    if (!group.mounts->is_v2()) return {};
+    return UnitProperty{
+        {}, "IOWeight", value == default_io_weight ? UnitProperty::unset : static_cast<std::uint64_t>(value)};
+}
+
+/// Where one direction's limits are. systemd leaves alone the devices that its unit does not name.
+struct LimitFile {
+    const char* name;
+    const char* key;
+    const char* none;
+};
+
+LimitFile limit_file_of(Knob knob, Version version) {
+    const bool reads = knob == Knob::read_limit;
+    if (version == Version::v2) return {"io.max", reads ? " rbps=" : " wbps=", "max"};
+    return {reads ? "blkio.throttle.read_bps_device" : "blkio.throttle.write_bps_device", " ", "0"};
+}
+
 struct KnobFile {
     Controller controller;
+    /// These two are null for a knob with a `LimitFile`.
     Count (*read)(const Fd&, Version);
     std::error_code (*write)(const Fd&, Version, std::int64_t);
     /// Null where systemd leaves the file alone. The caller fills in the unit.
@@ -91,6 +158,13 @@ const KnobFile& file_of(Knob knob) {
         KnobFile{Controller::freezer, read_freeze, write_freeze, nullptr},
         KnobFile{Controller::memory, read_memory_accounting, refuse_write, memory_accounting_property},
         KnobFile{Controller::cpuacct, read_cpu_accounting, refuse_write, cpu_accounting_property},
+        KnobFile{Controller::blkio, read_io_accounting, refuse_write, io_accounting_property},
+        KnobFile{Controller::memory, read_memory_low, write_memory_low, memory_low_property},
+        KnobFile{Controller::blkio, read_io_weight, write_io_weight, io_weight_property},
+        KnobFile{Controller::blkio, nullptr, nullptr, nullptr},
+        KnobFile{Controller::blkio, nullptr, nullptr, nullptr},
+        KnobFile{Controller::cpu, read_kernel_weight, write_weight, weight_property},
+        KnobFile{Controller::blkio, read_io_weight, write_io_weight, io_weight_property},
     };
     return files.at(static_cast<std::size_t>(knob));
 }
@@ -134,13 +208,44 @@ std::int64_t quota_us_for(double cores, std::int64_t period_us) {
     return std::max<std::int64_t>(least_quota_us, std::llround(cores * static_cast<double>(period_us)));
 }
 
-Count read_knob(const Address& group, Knob knob) {
-    return file_of(knob).read(group.open(file_of(knob).controller), group.mounts->version);
+dev_t parse_device(const std::string& numbers) {
+    const auto colon = std::min(numbers.find(':'), numbers.size());
+    const auto first = to_count(std::string_view(numbers).substr(0, colon));
+    const auto second = to_count(std::string_view(numbers).substr(std::min(colon + 1, numbers.size())));
+    return first && second ? makedev(static_cast<unsigned>(*first), static_cast<unsigned>(*second)) : 0;
 }
 
-std::error_code write_knob(const Address& group, Knob knob, std::int64_t value) {
-    const Fd directory = group.open(file_of(knob).controller);
-    return directory ? file_of(knob).write(directory, group.mounts->version, value) : last_error();
+std::string format_device(dev_t device) { return fmt::format("{}:{}", major(device), minor(device)); }
+
+bool can_be_idle(const Address& group) { return one_if_there(group.open(Controller::cpu), "cpu.idle").has_value(); }
+
+bool has_cpu_idle(const Mounts& mounts) {
+    const Fd top = open_directory(mounts.of(Controller::cpu));
+    bool found = one_if_there(top, "cpu.idle").has_value();
+    for_each_subdirectory(top, [&](const char* name, ino_t) {
+        found = found || one_if_there(top, (name + std::string("/cpu.idle")).c_str());
+    });
+    return found;
+}
+
+Count read_knob(const Address& group, Setting setting) {
+    const KnobFile& file = file_of(setting.knob);
+    const Fd directory = group.open(file.controller);
+    if (file.read != nullptr) return file.read(directory, group.mounts->version);
+    const LimitFile limits = limit_file_of(setting.knob, group.mounts->version);
+    const Text text = read_at(directory, limits.name);
+    return text ? parse_device_limit(text, format_device(setting.device), limits.key).value_or(no_quota) : Count{};
+}
+
+std::error_code write_knob(const Address& group, Setting setting, std::int64_t value) {
+    const KnobFile& file = file_of(setting.knob);
+    const Fd directory = group.open(file.controller);
+    if (!directory) return last_error();
+    if (file.write != nullptr) return file.write(directory, group.mounts->version, value);
+    const LimitFile limits = limit_file_of(setting.knob, group.mounts->version);
+    return write_at(
+        directory, limits.name,
+        format_device(setting.device) + limits.key + (value == no_quota ? limits.none : std::to_string(value)));
 }
 
 std::error_code write_freeze(const Fd& freezer_directory, Version version, std::int64_t frozen) {
@@ -151,7 +256,9 @@ std::error_code write_freeze(const Fd& freezer_directory, Version version, std::
 Count value_while_off(Knob knob, Version version) {
     if (knob == Knob::weight) return default_kernel_weight(version);
     if (knob == Knob::quota) return no_quota;
-    return knob == Knob::memory_accounting || knob == Knob::cpu_accounting ? Count(0) : Count{};
+    if (knob == Knob::io_weight && version == Version::v2) return default_io_weight;
+    const bool is_flag = knob == Knob::memory_accounting || knob == Knob::cpu_accounting || knob == Knob::io_accounting;
+    return is_flag ? Count(0) : Count{};
 }
 
 std::optional<UnitProperty> as_unit_property(const Address& group, Knob knob, std::int64_t value) {

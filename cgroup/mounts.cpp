@@ -62,8 +62,11 @@ Mounts find_mounts(const std::string& root) {
     Mounts mounts;
     if (read_at(directory, "cgroup.controllers")) {
         mounts.directories.fill(root);
+        mounts.protects_recursively =
+            read_path("/proc/self/mounts").value_or("").find("memory_recursiveprot") != std::string::npos;
     } else {
         mounts.version = Version::v1;
+        if (read_at(directory, "unified/cgroup.controllers")) mounts.unified = root + "/unified";
         for_each_subdirectory(directory, [&](const char* name, ino_t) { place(mounts, name, root + "/" + name); });
         // Mounts are nearly always named after their controllers, and libcgroup's table costs 800 KiB for good.
         if (std::ranges::any_of(mounts.directories, &std::string::empty)) place_mounted_under(root, mounts);

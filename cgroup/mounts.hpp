@@ -18,6 +18,10 @@ struct Mounts {
     std::string tree;
     /// Empty where a controller is not mounted. On v2 they are all `tree`.
     std::array<std::string, controller_count> directories;
+    /// The v2 tree beside a hybrid host's v1 ones, which has only the pressure files; or empty.
+    std::string unified = {};
+    /// Whether a parent's unclaimed memory protection goes to its children.
+    bool protects_recursively = false;
 
     [[nodiscard]] const std::string& of(Controller controller) const {
         return directories[static_cast<std::size_t>(controller)];

@@ -61,6 +61,7 @@ MemoryStat parse_memory_stat(Text text, Version version) {
     Count inactive_anon;
     Count unevictable;
     Count droppable_slab;
+    Count refaulted_anon;
     std::int64_t kernel_bytes = 0;
     if (version == Version::v1) {
         // The totals come last and include the children. v1 cannot tell its kernel memory from dentry cache.
@@ -72,6 +73,8 @@ MemoryStat parse_memory_stat(Text text, Version version) {
                     {"total_swap", &stat.swap_bytes},
                     {"total_pgfault", &stat.page_faults},
                     {"total_pgmajfault", &stat.major_page_faults},
+                    {"total_workingset_refault_file", &stat.refaulted_pages},
+                    {"total_workingset_refault_anon", &refaulted_anon},
                     {"total_active_anon", &active_anon},
                     {"total_inactive_anon", &inactive_anon},
                     {"total_active_file", &stat.active_file_bytes},
@@ -87,6 +90,9 @@ MemoryStat parse_memory_stat(Text text, Version version) {
                     {"file_mapped", &stat.mapped_file_bytes},
                     {"pgfault", &stat.page_faults},
                     {"pgmajfault", &stat.major_page_faults},
+                    {"workingset_refault", &stat.refaulted_pages},
+                    {"workingset_refault_file", &stat.refaulted_pages},
+                    {"workingset_refault_anon", &refaulted_anon},
                     {"active_anon", &active_anon},
                     {"inactive_anon", &inactive_anon},
                     {"active_file", &stat.active_file_bytes},
@@ -102,13 +108,14 @@ MemoryStat parse_memory_stat(Text text, Version version) {
         for (const Count& part : kernel_parts) kernel_bytes += part.value_or(0);
         kernel_bytes = std::max(kernel_bytes, kernel.value_or(0) - droppable_slab.value_or(0)) + sockets.value_or(0);
     }
+    add_to(stat.refaulted_pages, refaulted_anon);
     if (!stat.anon_bytes) return stat;
     const auto shared_bytes = stat.shared_bytes.value_or(0);
     auto held_bytes = *stat.anon_bytes + shared_bytes + unevictable.value_or(0);
     if (active_anon && inactive_anon && stat.file_bytes) {
         // Lazily freed pages count as anonymous but sit on the file lists. Locked ones are both anonymous and
         // unevictable, so the lists count them once; but the lists miss the last few pages of each CPU.
-        const auto listed_as_file_bytes = stat.active_file_bytes.value_or(0) + stat.inactive_file_bytes.value_or(0);
+        const auto listed_as_file_bytes = stat.cache_bytes().value_or(0);
         const auto lazily_freed_bytes =
             std::max<std::int64_t>(0, listed_as_file_bytes - (*stat.file_bytes - shared_bytes));
         // The lists also hold the unmapped parts of huge pages, which the kernel splits off when it needs them.
@@ -243,6 +250,24 @@ Count parse_start_ticks(Text process_stat) {
     for (int field = 1; field < 20; ++field) take_word(rest);
     const auto ticks = to_size(take_word(rest));
     return rest.empty() ? Count{} : ticks;
+}
+
+std::optional<CpuTimes> parse_cpu_times(Text proc_stat) {
+    auto line = proc_stat.value_or("");
+    line = line.substr(0, line.find('\n'));
+    if (take_word(line) != "cpu") return {};
+    std::array<std::int64_t, 8> ticks{};
+    for (auto& figure : ticks) figure = to_size(take_word(line)).value_or(0);
+    const auto [user, nice, system, idle, waiting, interrupts, soft_interrupts, stolen] = ticks;
+    return CpuTimes{user + nice, system + interrupts + soft_interrupts, idle + waiting, stolen};
+}
+
+Count parse_device_limit(Text text, std::string_view device, std::string_view key) {
+    Count limit;
+    for_each_line(text, [&](std::string_view line) {
+        if (take_word(line) == device) limit = assigned(line, key);
+    });
+    return limit;
 }
 
 Pressure parse_pressure(Text text) {

@@ -26,6 +26,7 @@ struct MemoryStat {
     Count swap_bytes;  ///< v1 only; v2 has a file for it.
     Count page_faults;
     Count major_page_faults;
+    Count refaulted_pages;  ///< Read again after they were reclaimed.
     /// How much of the usage these figures explain. v1 leaves its kernel memory out.
     Count explained_bytes;
 
@@ -35,6 +36,11 @@ struct MemoryStat {
                           &MemoryStat::anon_bytes,          &MemoryStat::file_bytes,
                           &MemoryStat::mapped_file_bytes,   &MemoryStat::active_file_bytes,
                           &MemoryStat::inactive_file_bytes, &MemoryStat::explained_bytes};
+    }
+
+    /// The page cache that can be dropped.
+    [[nodiscard]] Count cache_bytes() const {
+        return inactive_file_bytes ? *inactive_file_bytes + active_file_bytes.value_or(0) : Count{};
     }
 
     void add_sizes(const MemoryStat& other) {
@@ -79,6 +85,16 @@ struct Zones {
     std::int64_t per_cpu_pages = 0;  ///< Free, but not yet counted as such.
 };
 
+/// Of all cores together, in clock ticks.
+struct CpuTimes {
+    std::int64_t user = 0;
+    std::int64_t system = 0;
+    std::int64_t idle = 0;  ///< Waiting for a disk included.
+    std::int64_t stolen = 0;
+
+    [[nodiscard]] std::int64_t all() const { return user + system + idle + stolen; }
+};
+
 struct Pressure {
     Count some_us;
     Count full_us;
@@ -121,6 +137,9 @@ struct Interface {
 /// What ZFS would give back from its cache, which the kernel does not count as available.
 [[nodiscard]] std::int64_t parse_shrinkable_arc_bytes(Text text);
 [[nodiscard]] Count parse_start_ticks(Text process_stat);
+[[nodiscard]] std::optional<CpuTimes> parse_cpu_times(Text proc_stat);
+/// One device's figure from v2's io.max, where `key` is such as " rbps=", or from v1's file, where it is a space.
+[[nodiscard]] Count parse_device_limit(Text text, std::string_view device, std::string_view key);
 [[nodiscard]] Pressure parse_pressure(Text text);
 /// Adds v2's io.stat, or one of v1's two blkio files, to `devices`.
 void parse_io_stat(Text text, std::vector<DeviceIo>& devices);

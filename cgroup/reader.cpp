@@ -1,6 +1,5 @@
 #include "cgroup/reader.hpp"
 
-#include "cgroup/knobs.hpp"
 #include "cgroup/leaves.hpp"
 #include "cgroup/members.hpp"
 
@@ -138,8 +137,7 @@ MemoryStat Reader::read_memory_stat(Count usage_bytes, const Limits& limits) {
 Count Reader::read_parent_unreclaimable_bytes(Count usage_bytes) {
     const MemoryStat stat = read_memory_stat(usage_bytes, {});
     if (!usage_bytes || !stat.unreclaimable_bytes) return {};
-    const auto cache_bytes = stat.active_file_bytes.value_or(0) + stat.inactive_file_bytes.value_or(0);
-    return std::clamp<std::int64_t>(*usage_bytes - cache_bytes, 0, *stat.unreclaimable_bytes);
+    return std::clamp<std::int64_t>(*usage_bytes - stat.cache_bytes().value_or(0), 0, *stat.unreclaimable_bytes);
 }
 
 std::int64_t Reader::read_v1_kernel_bytes(std::int64_t unexplained_bytes) {
@@ -168,30 +166,37 @@ void Reader::update_throttling(const Limits& limits, CpuStat& throttling) {
     }
 }
 
-Limits Reader::read_limits_in(const Fd& memory_directory, const Fd& cpu_directory) const {
+Limits Reader::read_limits_in(const Fd& memory_directory, const Fd& cpu_directory,
+                              const std::function<bool(Count)>& low_is_ours) const {
     const auto size_in = [&](const char* name) { return read_size(memory_directory, name); };
     Limits limits;
     limits.memory_limit_bytes = size_in(limit_file(*address_.mounts));
+    if (is_v2()) limits.memory_low_bytes = size_in("memory.low");
+    if (limits.memory_low_bytes && low_is_ours(limits.memory_low_bytes)) limits.memory_low_bytes.reset();
     if (!is_v2()) {
         limits.memory_reservation_bytes = size_in("memory.soft_limit_in_bytes");
     } else if (runtime_ == Runtime::slurm) {
         limits.memory_reservation_bytes = size_in("memory.high");
     } else {
-        limits.memory_reservation_bytes = std::max(size_in("memory.low"), size_in("memory.min"));
+        limits.memory_reservation_bytes = std::max(limits.memory_low_bytes, size_in("memory.min"));
     }
     limits.quota = read_quota(cpu_directory, address_.mounts->version);
     return limits;
 }
 
-Limits Reader::read_limits(bool is_alone) {
+Limits Reader::read_limits(bool is_alone, const ValueBefore& value_before) {
+    const auto is_ours_in = [&](const Address& place) {
+        return [&](Count low_bytes) { return value_before(place, Knob::memory_low, low_bytes).has_value(); };
+    };
     const auto group = directories();
     const Fd& memory_directory = group->of(Controller::memory);
     const Fd& cpu_directory = group->of(Controller::cpu);
-    Limits limits = read_limits_in(memory_directory, cpu_directory);
+    Limits limits = read_limits_in(memory_directory, cpu_directory, is_ours_in(address_));
     limits.kernel_weight = read_kernel_weight(cpu_directory, address_.mounts->version);
     limits.has_children = memory_directory && !is_leaf(memory_directory);
     if (may_have_child(runtime_)) {
-        const Limits child = read_limits_in(open_child(memory_directory), open_child(cpu_directory));
+        const Limits child =
+            read_limits_in(open_child(memory_directory), open_child(cpu_directory), [](Count) { return false; });
         limits.memory_limit_bytes = tighter(limits.memory_limit_bytes, child.memory_limit_bytes);
         limits.memory_reservation_bytes = std::max(limits.memory_reservation_bytes, child.memory_reservation_bytes);
         limits.quota_is_on_child =
@@ -200,7 +205,8 @@ Limits Reader::read_limits(bool is_alone) {
     }
     if (const auto parent = is_alone ? own_parent() : std::nullopt) {
         const Fd parent_cpu_directory = parent->open(Controller::cpu);
-        const Limits outer = read_limits_in(parent->open(Controller::memory), parent_cpu_directory);
+        const Limits outer =
+            read_limits_in(parent->open(Controller::memory), parent_cpu_directory, is_ours_in(*parent));
         limits.memory_reservation_bytes = std::max(limits.memory_reservation_bytes, outer.memory_reservation_bytes);
         limits.kernel_weight = read_kernel_weight(parent_cpu_directory, address_.mounts->version);
         limits.weight_is_on_parent = true;

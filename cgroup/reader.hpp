@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cgroup/host.hpp"
-#include "cgroup/mounts.hpp"
+#include "cgroup/knobs.hpp"
 #include "cgroup/patterns.hpp"
 
 #include <memory>
@@ -15,7 +15,10 @@ struct DescriptorBudget {
     bool ran_out = false;
 };
 
-/// What the runtime, or somebody, has set.
+/// Given a knob's present value: the value from before, if the present one is the agent's own.
+using ValueBefore = std::function<Count(const Address&, Knob, Count)>;
+
+/// What the runtime, or somebody, has set. The agent's own `memory.low` is left out.
 struct Limits {
     Count memory_limit_bytes;
     Count memory_reservation_bytes;
@@ -24,6 +27,7 @@ struct Limits {
     bool quota_is_on_child = false;
     bool weight_is_on_parent = false;
     bool has_children = false;
+    Count memory_low_bytes = {};
     bool operator==(const Limits&) const = default;
 };
 
@@ -64,7 +68,7 @@ public:
     /// Leaves `throttling` as it is where it cannot have moved. Comes after `read_cpu_time_ns`.
     void update_throttling(const Limits& limits, CpuStat& throttling);
     /// While it is alone in a parent that was made for it, the weight is the parent's, and so may the reservation be.
-    [[nodiscard]] Limits read_limits(bool is_alone);
+    [[nodiscard]] Limits read_limits(bool is_alone, const ValueBefore& value_before);
     [[nodiscard]] Count read_swap_bytes() const;
     [[nodiscard]] Count read_oom_kills() const;
     [[nodiscard]] std::optional<bool> read_populated() const;
@@ -75,7 +79,8 @@ public:
 private:
     [[nodiscard]] bool is_v2() const { return address_.mounts->is_v2(); }
     Text read_held(Fd& file, Controller controller, const char* name);
-    [[nodiscard]] Limits read_limits_in(const Fd& memory_directory, const Fd& cpu_directory) const;
+    [[nodiscard]] Limits read_limits_in(const Fd& memory_directory, const Fd& cpu_directory,
+                                        const std::function<bool(Count)>& low_is_ours) const;
     [[nodiscard]] std::int64_t read_v1_kernel_bytes(std::int64_t unexplained_bytes);
     [[nodiscard]] std::string twin_directory(Controller controller) const;
 

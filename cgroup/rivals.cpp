@@ -16,10 +16,12 @@ Rivalry read_rivalry(const Mounts& mounts, const std::string& path,
     };
     const Fd directory = open_directory(mount + path);
     rivalry.own_weight = weight_of(directory);
+    rivalry.own_kernel_weight = read_kernel_weight(directory, mounts.version);
     rivalry.holds_processes = !read_at(directory, "cgroup.procs").value_or("").empty();
     for_each_subdirectory(directory, [&](const char* name, ino_t) {
         const std::string child_path = path + "/" + name;
         if (is_counted(child_path)) return;
+        rivalry.holds_strangers = rivalry.holds_strangers || recognise(child_path).role != Role::helper;
         const Fd child = open_directory(mount + child_path);
         if (is_populated(child, mounts.version) == true) rivalry.rival_weight += weight_of(child).value_or(0);
     });

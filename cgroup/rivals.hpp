@@ -8,8 +8,11 @@ namespace cgwarden::cgroup {
 /// On the v2 scale.
 struct Rivalry {
     Count own_weight;
+    Count own_kernel_weight;
     std::int64_t rival_weight = 0;
     bool holds_processes = false;  ///< Directly, where they compete with its children.
+    /// It has children that the caller does not count, full or empty, other than runtimes' helpers.
+    bool holds_strangers = false;
 };
 
 /// Sums the weights of the children of `path` that hold processes, except those that the caller counts itself.

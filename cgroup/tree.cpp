@@ -197,7 +197,11 @@ void Tree::interpret(const inotify_event& event) {
     }
     if (known.role == Role::container) return;
     if ((event.mask & IN_ISDIR) != 0) {
-        visit_subtree(fmt::format("{}/{}", path, name));
+        const std::string child = fmt::format("{}/{}", path, name);
+        visit_subtree(child);
+        const auto found = known_.find(child);
+        if (!path.empty() && found != known_.end() && found->second.role != Role::container)
+            events_.push_back({TreeEvent::Kind::branch, path, known.inode});
     } else if (name == "cgroup.subtree_control") {
         touch_containers_under(path, TreeEvent::Kind::settings);
     } else if (name.starts_with("memory.") || name.starts_with("cpu.")) {

@@ -6,8 +6,10 @@
 
 namespace cgwarden::policy {
 
-/// What a throttled container always keeps, so that it makes progress.
+/// What a throttled container keeps, so that it makes progress, unless there are more of them than cores.
 inline constexpr double throttle_floor_cores = 0.05;
+/// The kernel allows no less.
+inline constexpr double least_quota_cores = 0.01;
 
 [[nodiscard]] bool is_cpu_overrun(const Node& node, const Settings& settings, const Load& load);
 

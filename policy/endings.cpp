@@ -85,6 +85,8 @@ Action& begin_ending(const Container& victim, Reason reason, const Snapshot& sna
     draw_hard_lines(victim, snapshot, plan.load, ending);
     history.ended_ms[workload_of(*victim.profile)] = now_ms;
     history.holds.erase(victim.instance);
+    history.tests_until_ms.erase(victim.instance);
+    history.disk_limits.erase(victim.instance);
     history.warned_ms.erase(victim.instance);
 
     // During its grace it may still be working, so it gets no more than anybody else.

@@ -1,7 +1,9 @@
 #include "policy/engine.hpp"
 
 #include "policy/admission.hpp"
+#include "policy/cache.hpp"
 #include "policy/cpu.hpp"
+#include "policy/disk.hpp"
 #include "policy/endings.hpp"
 #include "policy/escalation.hpp"
 #include "policy/freshness.hpp"
@@ -9,9 +11,11 @@
 #include "policy/levels.hpp"
 #include "policy/load.hpp"
 #include "policy/queues/fairness.hpp"
+#include "policy/ranks.hpp"
 #include "policy/shares.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace cgwarden::policy {
 
@@ -31,6 +35,8 @@ Plan Engine::step(const Snapshot& snapshot) {
     if (plan.stale.any()) return plan;
 
     if (is_sample(trigger)) {
+        const auto now_ms = history_.now_ms;
+        history_.sample_span_ms = now_ms - std::exchange(history_.sampled_ms, now_ms).value_or(now_ms);
         follow_holds(snapshot, history_);
         if (!history_.holds.empty()) plan.load = measure_load(snapshot, settings, history_);
     }
@@ -46,14 +52,20 @@ Plan Engine::step(const Snapshot& snapshot) {
         plan_room_for_guaranteed(snapshot, settings, history_, plan);
         plan_fairness(snapshot, settings, history_, plan);
         plan_weights(snapshot, settings.shares, history_, plan);
-        mark_memory(snapshot, history_.trends);
     }
+    // A signal must not wait for what follows.
+    const bool signals = std::ranges::any_of(plan.actions, sends_signal, &Action::verb);
+    if (is_sample(trigger) || !signals) {
+        plan_cache(snapshot, history_, plan);
+        plan_disks(snapshot, history_, plan);
+    }
+    plan_ranks(snapshot, history_, plan);
+    if (is_sample(trigger)) mark_memory(snapshot, history_.trends);
 
     Alert& alert = plan.alert;
     alert.levels = levels_to_watch(snapshot, history_, plan.load);
     if (!alert.look_in_ms) alert.look_in_ms = look_at_dying_in_ms(history_);
-    // A signal must not wait for this.
-    const bool signals = std::ranges::any_of(plan.actions, sends_signal, &Action::verb);
+    alert.host_cache_bytes = plan.load.memory[host_gauge].cache_bytes;
     alert.wants_survey = !signals && wants_survey(alert.levels, snapshot, history_, plan.load);
     return plan;
 }
@@ -63,6 +75,8 @@ void Engine::note_outcome(const Action& action, bool succeeded) {
         note_signal_outcome(action, succeeded, history_);
     } else if (action.verb == Verb::set_weight) {
         note_weight_outcome(action, succeeded, *settings_, history_);
+    } else if (action.reason == Reason::disk) {
+        note_disk_outcome(action, succeeded, history_);
     } else if (action.verb == Verb::throttle || action.verb == Verb::freeze || action.verb == Verb::release) {
         note_hold_outcome(action, succeeded, history_);
     }
@@ -71,10 +85,11 @@ void Engine::note_outcome(const Action& action, bool succeeded) {
 void Engine::note_lifted(Instance instance) {
     history_.signals_sent.erase(instance);
     if (history_.holds_in_force.erase(instance) > 0) history_.holds.erase(instance);
+    if (history_.is_slowed_on_disk(instance)) history_.disk_limits.erase(instance);
 }
 
 void Engine::forget_actions() {
-    History kept;
+    History kept = history_.without_decisions();
     kept.trends = std::move(history_.trends);
     // Grants are real in both modes.
     kept.leases = std::move(history_.leases);
@@ -83,10 +98,11 @@ void Engine::forget_actions() {
     history_ = std::move(kept);
 }
 
-void Engine::forget_callers() {
+void Engine::forget_run() {
     history_.leases.clear();
     history_.bookings = {};
     history_.answered_tickets.clear();
+    history_.ranks.clear();
 }
 
 }  // namespace cgwarden::policy

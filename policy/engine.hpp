@@ -15,7 +15,7 @@ public:
     /// Notes the memory that is there at the start, so that the first sample can tell who has grown.
     void begin(const Snapshot& snapshot);
 
-    /// Memory is judged at every step, demands at all but a `watch`, and CPU, queues and weights at samples.
+    /// Memory and disks are judged at every step, demands at all but a `watch`, and CPU, queues and weights at samples.
     [[nodiscard]] Plan step(const Snapshot& snapshot);
 
     /// Call for each action that was tried, at any time after its step. Any other stays simulated.
@@ -26,7 +26,7 @@ public:
     /// For a change of mode: what was simulated is now to be done, or what was done has been undone.
     void forget_actions();
     /// For a restart of the agent, as a replay sees it.
-    void forget_callers();
+    void forget_run();
 
     [[nodiscard]] const Settings& settings() const { return *settings_; }
     [[nodiscard]] const History& history() const { return history_; }

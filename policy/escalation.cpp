@@ -41,7 +41,9 @@ public:
 private:
     bool still_holds(Reason reason) {
         if (reason == Reason::memory) return false;
-        if (reason == Reason::cpu) return is_cpu_overrun(snapshot_.node, settings_, load_);
+        if (reason == Reason::cpu)
+            return is_cpu_overrun(snapshot_.node, settings_, load_) ||
+                   is_host_busy(snapshot_.node, load_, settings_.preemption.cpu);
         if (!queues_wait_) queues_wait_ = fairness_serves_anybody(snapshot_, settings_, history_);
         return *queues_wait_;
     }

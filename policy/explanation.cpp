@@ -49,7 +49,7 @@ std::string explain_standing(const Container& container, Standing standing) {
                                 ? ""
                                 : fmt::format("grown by {} lately{}, ", format_size(blame.grown_bytes),
                                               blame.is_growing ? " and still growing" : "");
-        const auto over_bytes = held_bytes(container.usage) - profile.memory_request_bytes.value_or(0);
+        const auto over_bytes = owned_bytes(container.usage) - profile.memory_request_bytes.value_or(0);
         return fmt::format("number {} in line: priority {}, {}{} {} its request; ending it would free {}",
                            *standing.victim_rank, profile.priority, growth, format_size(std::abs(over_bytes)),
                            over_bytes > 0 ? "over" : "under", format_size(memory_gain_bytes(container)));

@@ -30,9 +30,9 @@ Trend trend_of(Instance instance, const Trends& trends) {
 Growth growth_of(const Container& container, const Trends& trends, std::int64_t now_ms) {
     const Trend trend = trend_of(container.instance, trends);
     const auto base_bytes = now_ms - *trends.marked_ms < shortest_window_ms ? trend.earlier_bytes : trend.last_bytes;
-    const auto recent_bytes = held_bytes(container.usage) - base_bytes;
+    const auto recent_bytes = owned_bytes(container.usage) - base_bytes;
     return {recent_bytes,
-            std::max(recent_bytes, held_bytes(container.usage) - static_cast<std::int64_t>(trend.average_bytes))};
+            std::max(recent_bytes, owned_bytes(container.usage) - static_cast<std::int64_t>(trend.average_bytes))};
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ void mark_memory(const Snapshot& snapshot, Trends& trends) {
     marked.reserve(snapshot.containers.size());
     for (const Container& container : snapshot.containers) {
         Trend& trend = marked.emplace_back(trend_of(container.instance, trends));
-        const auto bytes = held_bytes(container.usage);
+        const auto bytes = owned_bytes(container.usage);
         trend.earlier_bytes = is_first ? bytes : trend.last_bytes;
         trend.last_bytes = bytes;
         const double gap_bytes = static_cast<double>(bytes) - trend.average_bytes;

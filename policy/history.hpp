@@ -3,6 +3,7 @@
 
 #include "policy/plan.hpp"
 
+#include <algorithm>
 #include <set>
 
 namespace cgwarden::policy {
@@ -79,6 +80,63 @@ struct Lift {
     std::int64_t patience_ms = 0;
 };
 
+/// What has been asked of one cgroup, beyond a container's weight.
+struct Rank {
+    std::int64_t memory_low_bytes = 0;
+    bool yields = false;
+    bool is_container = false;
+};
+
+/// What is known of how a guaranteed container uses its page cache.
+struct CacheUse {
+    // At the last sample.
+    std::int64_t cache_bytes = 0;
+    std::int64_t usage_bytes = 0;
+    std::int64_t refault_bytes = 0;
+    // Sums that fade within seconds: cache that it has lost, and what it has had to read again.
+    double lost_bytes = 0;
+    double missed_bytes = 0;
+    double usual_missed_bytes = 0;  ///< While it loses nothing.
+
+    std::int64_t in_use_bytes = 0;
+    std::int64_t tests_passed = 0;
+    std::int64_t known_until_ms = 0;  ///< For those two.
+    std::int64_t active_until_ms = 0;
+};
+
+/// How long a container waits for each disk operation when batch work is not to blame.
+struct UsualWait {
+    double percent_per_operation = 0;
+    std::int64_t known_until_ms = 0;
+    bool is_own_doing = false;  ///< Slowing batch work did not shorten it.
+    bool is_counted = false;    ///< Where its operations are not, this is its whole stall.
+};
+
+/// How batch work is being slowed on one disk.
+struct Brake {
+    /// For each container, device and direction; 0 for none.
+    std::int64_t limit_bytes_per_s = 0;
+    std::int64_t harmful_bytes_per_s = 0;
+    double operations_when_harmed_per_s = 0;  ///< Of the guaranteed work.
+    bool has_helped = false;
+
+    /// The last cut, until it has been judged: for whom it was made, and how long that one waited before it.
+    Instance complainant = 0;
+    double wait_before = 0;
+    std::int64_t samples_judged = 0;
+
+    std::int64_t harmed_ms = 0;
+    std::int64_t felt_ms = 0;
+    std::int64_t needed_ms = 0;  ///< When guaranteed work last used the disk.
+    std::int64_t relapses = 0;
+};
+
+struct DiskLimit {
+    std::string disk;
+    std::int64_t bytes_per_s = 0;
+    bool is_in_force = false;
+};
+
 struct History {
     std::int64_t now_ms = 0;
     std::int64_t cpu_streak = 0;
@@ -86,6 +144,7 @@ struct History {
     std::int64_t calm_streak = 0;
     std::int64_t busy_ms = 0;  ///< The last sample that was not calm.
     Count sampled_ms;
+    std::int64_t sample_span_ms = 0;              ///< From the sample before.
     std::set<std::string> said_no_memory_victim;  ///< By gauge.
     bool said_no_cpu_victim = false;
 
@@ -96,6 +155,16 @@ struct History {
     std::map<Instance, Hold> holds_in_force;
     /// Containers that the kernel would not hold back, and when to try again.
     std::map<Instance, std::int64_t> hold_retry_ms;
+
+    /// Growers that are held while somebody's cache is tested, and until when.
+    std::map<Instance, std::int64_t> tests_until_ms;
+    std::map<Instance, CacheUse> caches;
+    std::map<std::string, Rank, std::less<>> ranks;  ///< By cgroup.
+    Count batch_seen_ms;
+
+    std::map<Instance, UsualWait> usual_waits;
+    std::map<std::string, Brake> brakes;                               ///< By disk.
+    std::map<Instance, std::map<std::string, DiskLimit>> disk_limits;  ///< And then by device.
 
     std::vector<Lease> leases;
     Bookings bookings;
@@ -116,11 +185,23 @@ struct History {
         return ending != endings.end() && ending->second.simulated;
     }
     [[nodiscard]] bool is_dying(const Container& container) const { return signals_sent.contains(container.instance); }
+    [[nodiscard]] bool is_slowed_on_disk(Instance instance) const {
+        const auto limits = disk_limits.find(instance);
+        return limits != disk_limits.end() &&
+               std::ranges::any_of(limits->second, [](const auto& limit) { return limit.second.is_in_force; });
+    }
+    /// What remains when nothing that was decided is taken to have happened.
+    [[nodiscard]] History without_decisions() const {
+        History facts;
+        facts.now_ms = now_ms;
+        facts.caches = caches;
+        return facts;
+    }
     [[nodiscard]] State state_of(Instance instance) const {
         if (const auto signal = signals_sent.find(instance); signal != signals_sent.end())
             return signal->second == Verb::kill ? State::killed : State::terminating;
         const auto hold = holds_in_force.find(instance);
-        if (hold == holds_in_force.end()) return State::running;
+        if (hold == holds_in_force.end()) return is_slowed_on_disk(instance) ? State::throttled : State::running;
         return hold->second.frozen ? State::frozen : State::throttled;
     }
 };
@@ -130,7 +211,8 @@ template <class Value>
 void keep_present(std::map<Instance, Value>& entries, const Snapshot& snapshot) {
     if (entries.empty()) return;
     std::map<Instance, Value> kept;
-    for (const Container& container : snapshot.containers) kept.insert(entries.extract(container.instance));
+    for (std::size_t index = 0; index < snapshot.listed_count(); ++index)
+        kept.insert(entries.extract(snapshot.listed(index).instance));
     entries = std::move(kept);
 }
 

@@ -69,14 +69,20 @@ std::vector<Level> levels_to_watch(const Snapshot& snapshot, const History& hist
             room_bytes = std::max((memory.capacity_bytes - memory.used_bytes) / 4, memory.capacity_bytes / 200);
             if (left_bytes >= 0) room_bytes = std::min(room_bytes, left_bytes);
         }
+        // Past the cache that nobody needs, each half of a slice earns a look at the lenders.
+        if (memory.cache_slice_bytes) {
+            room_bytes =
+                std::min(room_bytes, std::max(room_bytes - memory.untested_cache_bytes, *memory.cache_slice_bytes / 2));
+        }
         for (const auto& [instance, ending] : history.endings) {
             const auto line = ending.hard_line_bytes.find(memory.name);
             if (!ending.simulated && line != ending.hard_line_bytes.end() && line->second >= memory.used_bytes)
                 room_bytes = std::min(room_bytes, line->second - memory.used_bytes);
         }
         const auto counter_bytes = quick_counter_bytes(memory.name, snapshot);
+        const auto unused_bytes = counter_bytes.value_or(0) - memory.used_bytes - memory.simulated_bytes;
         levels.push_back({memory.name, room_bytes, memory.capacity_bytes - memory.used_bytes - room_bytes,
-                          counter_bytes, counter_bytes.value_or(0) - memory.used_bytes - memory.simulated_bytes});
+                          counter_bytes, std::max(memory.returnable_bytes, unused_bytes)});
     }
     return levels;
 }

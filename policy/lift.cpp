@@ -7,8 +7,6 @@
 namespace cgwarden::policy {
 namespace {
 
-/// A starved container gets little more than this.
-constexpr double least_active_percent = 0.1;
 /// Each change rewrites every sibling, so changes that follow each other closely are at least this large.
 constexpr double least_step = 1.2;
 constexpr double dead_band = 1.25;
@@ -22,8 +20,6 @@ double use_per_weight(const Container& container) {
 }
 
 }  // namespace
-
-bool is_active(const Container& container) { return container.usage.cpu_percent >= least_active_percent; }
 
 double lift_needed(std::span<const Sibling> siblings, const Lift& lift) {
     // Those who want more CPU than they get all have the same use for each unit of weight. One that is far below

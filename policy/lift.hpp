@@ -13,9 +13,6 @@ struct Sibling {
     double cores_entitled;
 };
 
-/// Whether it used any CPU to speak of in the last interval.
-[[nodiscard]] bool is_active(const Container& container);
-
 /// The weight for each entitled core at which the busy ones among `siblings` average the default weight. With nobody
 /// active, enough for all of them together, and no less than now.
 [[nodiscard]] double lift_needed(std::span<const Sibling> siblings, const Lift& lift);

@@ -1,5 +1,6 @@
 #include "policy/load.hpp"
 
+#include "policy/cache.hpp"
 #include "policy/pools.hpp"
 #include "policy/shares.hpp"
 
@@ -19,10 +20,36 @@ struct Members {
     /// Those that are taken to have gone: what they use, and what their going frees.
     std::int64_t gone_bytes = 0;
     std::int64_t freed_bytes = 0;
+    /// The cache that they are using. That of services is apart, as no limit of theirs counts.
+    std::int64_t cache_bytes = 0;
+    std::int64_t services_cache_bytes = 0;
+    std::int64_t untested_cache_bytes = 0;
+    Count cache_slice_bytes;
 };
 
+void add_caches(const Snapshot& snapshot, const History& history, std::vector<Members>& members) {
+    if (history.caches.empty()) return;
+    for_each_guaranteed(snapshot, [&](const Container& container) {
+        const CacheClaim claim = weigh_cache(container, history);
+        for_each_gauge(snapshot, container.pool, [&](std::size_t gauge) {
+            // `[node] memory` is only a figure, and the kernel drops no cache to keep to it.
+            if (gauge == node_gauge) return;
+            Members& all = members[gauge];
+            (container.profile->is_counted ? all.cache_bytes : all.services_cache_bytes) += claim.in_use_bytes;
+            all.untested_cache_bytes += claim.untested_bytes;
+            if (claim.untested_bytes > 0)
+                all.cache_slice_bytes = std::min(claim.slice_bytes, all.cache_slice_bytes.value_or(endless_bytes));
+        });
+    });
+}
+
 Gauge make_gauge(std::string name, std::int64_t capacity_bytes, std::int64_t used, std::int64_t outside_bytes,
-                 const Members& members, double threshold) {
+                 Count pinned_bytes, const Members& members, double threshold) {
+    const auto outside_cache_bytes = members.services_cache_bytes + pinned_bytes.value_or(0);
+    const auto cache_bytes =
+        std::min(members.cache_bytes + outside_cache_bytes, std::max<std::int64_t>(0, capacity_bytes - used));
+    used += cache_bytes;
+    outside_bytes += outside_cache_bytes;
     return {.name = std::move(name),
             .capacity_bytes = capacity_bytes,
             .used_bytes = used,
@@ -30,18 +57,26 @@ Gauge make_gauge(std::string name, std::int64_t capacity_bytes, std::int64_t use
             .surplus_bytes = members.limits_bytes + outside_bytes - capacity_bytes,
             .simulated_bytes = members.freed_bytes,
             .outside_bytes = outside_bytes,
-            .containers = members.count};
+            .containers = members.count,
+            .cache_bytes = cache_bytes,
+            .untested_cache_bytes = members.untested_cache_bytes,
+            .cache_slice_bytes = members.cache_slice_bytes};
 }
 
 Gauge measure_host(const Node& node, const Members& members, double threshold) {
     if (!node.host_memory_bytes || !node.host_memory_available_bytes)
         return {.name = "host", .excess_bytes = -endless_bytes};
     const auto used = *node.host_memory_bytes - *node.host_memory_available_bytes - members.freed_bytes;
-    Gauge gauge = make_gauge("host", *node.host_memory_bytes, used,
-                             std::max<std::int64_t>(0, used - members.used_bytes), members, threshold);
-    // It is an estimate, so half of the headroom stays in hand.
-    gauge.returnable_bytes = std::min(node.host_memory_returnable_bytes.value_or(0),
-                                      portion_bytes(*node.host_memory_bytes, (1 - threshold) / 2));
+    Gauge gauge =
+        make_gauge("host", *node.host_memory_bytes, used, std::max<std::int64_t>(0, used - members.used_bytes),
+                   node.host_memory_pinned_bytes, members, threshold);
+    // The free pages are exact. The caches are an estimate, so half of the headroom stays in hand; and where some
+    // cache is in use, they may be that very cache.
+    const auto free_bytes = node.host_memory_per_cpu_bytes.value_or(0);
+    const auto estimate_bytes = node.host_memory_returnable_bytes.value_or(0) - free_bytes - gauge.cache_bytes;
+    gauge.returnable_bytes =
+        free_bytes +
+        std::clamp<std::int64_t>(estimate_bytes, 0, portion_bytes(*node.host_memory_bytes, (1 - threshold) / 2));
     return gauge;
 }
 
@@ -52,7 +87,8 @@ Gauge measure_pool(const Pool& pool, const Members& members, double threshold) {
     const auto held = is_sum ? sum_bytes : *pool.memory_unreclaimable_bytes;
     const auto used = std::min(held, pool.memory_usage_bytes.value_or(held)) - members.freed_bytes;
     Gauge gauge = make_gauge(pool.cgroup, pool.memory_capacity_bytes, used,
-                             std::max<std::int64_t>(0, used - members.used_bytes - drift_bytes), members, threshold);
+                             std::max<std::int64_t>(0, used - members.used_bytes - drift_bytes),
+                             pool.memory_pinned_bytes, members, threshold);
     gauge.is_sum = is_sum;
     return gauge;
 }
@@ -89,8 +125,11 @@ Load measure_load(const Snapshot& snapshot, const Settings& settings, const Hist
     const Node& node = snapshot.node;
     Load load;
     std::vector<Members> members(first_pool_gauge + snapshot.pools.size());
+    add_caches(snapshot, history, members);
     double vcores = 0;
+    double measured_cores = 0;
     for (const Container& container : snapshot.containers) {
+        measured_cores += container.usage.cpu_percent.value_or(0) / 100;
         if (is_gone(container)) {
             for_each_gauge(snapshot, container.pool, [&](std::size_t gauge) {
                 members[gauge].gone_bytes += used_bytes(container);
@@ -108,13 +147,14 @@ Load measure_load(const Snapshot& snapshot, const Settings& settings, const Hist
         load.cores_used += cores;
         vcores += vcores_of(*container.profile, settings.shares).value_or(cores * node.vcores / node.cores);
     }
+    load.host_cores_used = load.cores_used + std::max(0.0, node.host_cores_used.value_or(0) - measured_cores);
     load.cores_surplus = (vcores - node.vcores) * node.cores / node.vcores;
 
     const double threshold = settings.preemption.memory;
     const Members& all = members[node_gauge];
     load.memory.reserve(members.size());
-    load.memory.emplace_back(make_gauge("node", node.memory_capacity_bytes, all.used_bytes, 0, all, threshold)).is_sum =
-        true;
+    load.memory.emplace_back(make_gauge("node", node.memory_capacity_bytes, all.used_bytes, 0, {}, all, threshold))
+        .is_sum = true;
     load.memory.push_back(measure_host(node, members[host_gauge], threshold));
     for (const Pool& pool : snapshot.pools)
         load.memory.push_back(measure_pool(pool, members[load.memory.size()], threshold));
@@ -131,9 +171,9 @@ std::optional<std::size_t> find_gauge(const Load& load, std::string_view name) {
     return static_cast<std::size_t>(found - load.memory.begin());
 }
 
-bool host_is_over_threshold(const Node& node, const Settings& settings) {
+bool host_is_over_threshold(const Node& node, const Settings& settings, std::int64_t cache_bytes) {
     return node.host_memory_bytes && node.host_memory_available_bytes &&
-           *node.host_memory_bytes - *node.host_memory_available_bytes >
+           *node.host_memory_bytes - *node.host_memory_available_bytes + cache_bytes >
                portion_bytes(*node.host_memory_bytes, settings.preemption.memory);
 }
 

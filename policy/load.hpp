@@ -28,7 +28,13 @@ inline constexpr std::int64_t drift_bytes = 4 * mebibyte;
 
 [[nodiscard]] std::optional<std::size_t> find_gauge(const Load& load, std::string_view name);
 
-[[nodiscard]] bool host_is_over_threshold(const Node& node, const Settings& settings);
+/// `cache_bytes` of what is available count as used.
+[[nodiscard]] bool host_is_over_threshold(const Node& node, const Settings& settings, std::int64_t cache_bytes);
+
+/// Whether over that part of the host's cores is taken: by containers, by anything else, or by the hypervisor.
+[[nodiscard]] inline bool is_host_busy(const Node& node, const Load& load, double part) {
+    return node.host_cores_used && load.host_cores_used > node.host_cores * part;
+}
 
 /// What has to be freed: the use above the threshold, but no more than the limits overshoot. Negative for room.
 [[nodiscard]] inline std::int64_t shortage_bytes(const Gauge& memory) {

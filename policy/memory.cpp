@@ -83,8 +83,10 @@ std::string describe(const Load& load, std::size_t gauge) {
     const Gauge& memory = load.memory[gauge];
     std::string who_uses = gauge == host_gauge ? "the host uses" : "containers use";
     if (gauge >= first_pool_gauge) who_uses = fmt::format("the pool {} uses", memory.name);
-    return fmt::format("{} {} of {} MiB, and the threshold is {} MiB", who_uses, memory.used_bytes / mebibyte,
-                       memory.capacity_bytes / mebibyte, (memory.used_bytes - memory.excess_bytes) / mebibyte);
+    const auto cache =
+        memory.cache_bytes < mebibyte ? "" : fmt::format(", {} of it as cache in use", memory.cache_bytes / mebibyte);
+    return fmt::format("{} {} of {} MiB{}, and the threshold is {} MiB", who_uses, memory.used_bytes / mebibyte,
+                       memory.capacity_bytes / mebibyte, cache, (memory.used_bytes - memory.excess_bytes) / mebibyte);
 }
 
 }  // namespace

@@ -20,9 +20,11 @@ constexpr auto names_of(policy::Certainty) { return std::array{"settled", "pendi
 constexpr auto names_of(policy::Trigger) { return std::array{"sample", "resume", "watch", "admission"}; }
 constexpr auto names_of(policy::CpuAction) { return std::array{"throttle", "freeze", "kill"}; }
 constexpr auto names_of(policy::QueueOrder) { return std::array{"userlimit_first", "priority_first"}; }
-constexpr auto names_of(policy::Reason) { return std::array{"shares", "memory", "cpu", "queue", "intra_queue"}; }
+constexpr auto names_of(policy::Reason) {
+    return std::array{"shares", "memory", "cpu", "queue", "intra_queue", "disk"};
+}
 constexpr auto names_of(policy::Verb) {
-    return std::array{"set_weight", "warn", "terminate", "kill", "throttle", "freeze", "release", "no_victim"};
+    return std::array{"set_weight", "warn", "terminate", "kill", "throttle", "freeze", "release", "no_victim", "rank"};
 }
 
 template <class Enum>

@@ -1,5 +1,6 @@
 #include "policy/overview.hpp"
 
+#include "policy/cache.hpp"
 #include "policy/levels.hpp"
 #include "policy/load.hpp"
 #include "policy/victims.hpp"
@@ -11,6 +12,7 @@ namespace cgwarden::policy {
 NodeSummary summarise(const Load& load, const History& history, const Node& node) {
     return {.memory_used_bytes = load.memory[node_gauge].used_bytes,
             .memory_headroom_bytes = headroom_bytes(load),
+            .host_cache_in_use_bytes = load.memory[host_gauge].cache_bytes,
             .cpu_used = std::min(1.0, load.cores_used / node.cores),
             .cpu_streak = history.cpu_streak,
             .reclaim_memory_bytes = reclaim_memory_bytes(load),
@@ -19,7 +21,8 @@ NodeSummary summarise(const Load& load, const History& history, const Node& node
 }
 
 NodeSummary summarise(const Snapshot& snapshot, const Engine& engine) {
-    return summarise(measure_load(snapshot, engine.settings(), {}), engine.history(), snapshot.node);
+    return summarise(measure_load(snapshot, engine.settings(), engine.history().without_decisions()), engine.history(),
+                     snapshot.node);
 }
 
 bool is_worth_listing(const Usage& service, const Node& node) {
@@ -30,12 +33,16 @@ bool is_worth_listing(const Usage& service, const Node& node) {
 std::vector<Treatment> Overview::treatments() const {
     std::vector<Treatment> all;
     all.reserve(snapshot.listed_count());
-    measure_shares(snapshot, engine.settings().shares, engine.history(),
-                   [&](const Container& container, const Share& share) {
-                       all.push_back({engine.history().state_of(container.instance), share});
-                   });
+    const History& history = engine.history();
+    const auto add = [&](const Container& container, const Share& share) {
+        Treatment& treatment = all.emplace_back(Treatment{history.state_of(container.instance), share});
+        treatment.memory_cache_in_use_bytes = weigh_cache(container, history).in_use_bytes;
+        if (const auto rank = history.ranks.find(container.profile->cgroup); rank != history.ranks.end())
+            treatment.memory_low_target_bytes = rank->second.memory_low_bytes;
+    };
+    measure_shares(snapshot, engine.settings().shares, history, add);
     for (const Container& service : snapshot.services)
-        all.push_back({State::running, share_by_itself(service, snapshot.node, engine.settings().shares)});
+        add(service, share_by_itself(service, snapshot.node, engine.settings().shares));
     return all;
 }
 
@@ -50,7 +57,7 @@ std::vector<Standing> Overview::standings() const {
 std::vector<PoolSummary> Overview::pool_summaries() const {
     std::vector<PoolSummary> all;
     if (snapshot.pools.empty()) return all;
-    const Load load = measure_load(snapshot, engine.settings(), {});
+    const Load load = measure_load(snapshot, engine.settings(), engine.history().without_decisions());
     const auto levels = levels_to_watch(snapshot, engine.history(), load);
     for (auto memory = load.memory.begin() + first_pool_gauge; memory != load.memory.end(); ++memory) {
         all.push_back({memory->used_bytes, -memory->excess_bytes, memory->containers,

@@ -11,6 +11,7 @@ namespace cgwarden::policy {
 struct NodeSummary {
     std::int64_t memory_used_bytes = 0;
     std::int64_t memory_headroom_bytes = 0;
+    std::int64_t host_cache_in_use_bytes = 0;
     double cpu_used = 0;
     std::int64_t cpu_streak = 0;
     std::int64_t reclaim_memory_bytes = 0;
@@ -29,6 +30,8 @@ struct PoolSummary {
 struct Treatment {
     State state = State::running;
     Share share;
+    std::int64_t memory_cache_in_use_bytes = 0;
+    Count memory_low_target_bytes = {};
 };
 
 struct Standing {

@@ -5,14 +5,15 @@
 
 namespace cgwarden::policy {
 
-enum class Verb { set_weight, warn, terminate, kill, throttle, freeze, release, no_victim };
-enum class Reason { shares, memory, cpu, queue, intra_queue };
+enum class Verb { set_weight, warn, terminate, kill, throttle, freeze, release, no_victim, rank };
+enum class Reason { shares, memory, cpu, queue, intra_queue, disk };
 
 struct Action {
     Verb verb = Verb::no_victim;
     Reason reason = Reason::memory;
     Instance instance = 0;
-    std::shared_ptr<const Profile> profile;  ///< Null for `no_victim`.
+    std::shared_ptr<const Profile> profile;  ///< Null for `no_victim`, and for the `rank` of a branch.
+    std::string cgroup;                      ///< In a `rank`.
     std::string why;
     std::string pool;  ///< The name of the gauge that is short.
     Count memory_needed_bytes;
@@ -23,9 +24,17 @@ struct Action {
     Real cpu_limit_cores;     ///< Empty in a `release` that lifts the limit altogether.
     Count cpu_weight_target;  ///< In a `terminate` or a `kill`, the weight that it needs in order to exit.
     Count deadline_in_ms;
+    Count memory_low_bytes;
+    std::string device;
+    /// Both are empty in a `release` that lifts the limit on the device altogether.
+    Count disk_read_limit_bytes_per_s;
+    Count disk_write_limit_bytes_per_s;
 };
 
 [[nodiscard]] inline bool sends_signal(Verb verb) { return verb == Verb::terminate || verb == Verb::kill; }
+
+/// Whether it only says who comes first when something is short.
+[[nodiscard]] inline bool is_ranking(Verb verb) { return verb == Verb::set_weight || verb == Verb::rank; }
 
 /// A memory figure that the threshold applies to.
 struct Gauge {
@@ -40,6 +49,10 @@ struct Gauge {
     std::int64_t containers = 0;
     /// The use is the sum of the containers' readings, and not a counter of the kernel's.
     bool is_sum = false;
+    std::int64_t cache_bytes = 0;  ///< The part of the use that is page cache.
+    /// Cache that may yet prove to be in use, and the least of it that one container lends between two tests.
+    std::int64_t untested_cache_bytes = 0;
+    Count cache_slice_bytes = {};
 };
 
 /// Indexes of the gauges: the containers against `[node] memory`, the host as a whole, and then the pools.
@@ -51,6 +64,7 @@ struct Load {
     std::vector<Gauge> memory;
     double cores_used = 0;
     double cores_surplus = 0;
+    double host_cores_used = 0;
 };
 
 /// How far one gauge may rise before the decision could change.
@@ -69,6 +83,11 @@ struct Alert {
     Count look_in_ms;  ///< Whatever the levels do.
     /// Every container should be read soon, since a decision is coming that would have to wait for that.
     bool wants_survey = false;
+    /// The containers whose cache batch work may be eating, to be read at each look.
+    std::vector<Instance> lenders;
+    std::int64_t host_cache_bytes = 0;  ///< That counts as used.
+    /// The containers and services whose stalls on a disk should not wait for a sample. Empty for no change.
+    std::optional<std::vector<Instance>> disk_users;
 };
 
 /// Readings that are too old for the decision at hand.

@@ -40,7 +40,8 @@ MeasuredRoom::MeasuredRoom(const Snapshot& snapshot, const Bookings& bookings, c
     usual_pools_ = {pools[0].value_or(no_pool), pools[1].value_or(pools[0].value_or(no_pool))};
 
     const auto most_bytes = snapshot.node.memory_capacity_bytes;
-    const bool has_spare_cpu = load.cores_used < snapshot.node.cores * settings.admission.cpu;
+    const bool has_spare_cpu = load.cores_used < snapshot.node.cores * settings.admission.cpu &&
+                               !is_host_busy(snapshot.node, load, settings.admission.cpu);
     for (std::size_t gauge = 0; gauge < load.memory.size(); ++gauge) {
         const Gauge& memory = load.memory[gauge];
         const auto slack_bytes =

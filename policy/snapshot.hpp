@@ -55,6 +55,7 @@ struct Profile {
     std::string queue;
     std::string app;
     std::string user;
+    Count memory_low_chosen_bytes;  ///< By somebody other than the agent.
     Count cpu_weight;
     bool cpu_weight_managed = false;
     bool cpu_weight_on_parent = false;
@@ -73,11 +74,33 @@ struct Usage {
     Count memory_shared_own_bytes;
     Count memory_huge_bytes;
     Count memory_swap_bytes;
+    Count memory_cache_bytes;
+    Count memory_refault_bytes;
     Count oom_kills;
     Real cpu_percent;
     Count cpu_time_ms;
     Count cpu_throttled_ms;
     std::int64_t memory_read_ms = 0;
+};
+
+/// One container's traffic on one block device.
+struct DiskUse {
+    std::string device;  ///< "major:minor"
+    std::string disk;    ///< The same for all devices that are stacked on each other.
+    std::int64_t read_bytes_per_s = 0;
+    std::int64_t write_bytes_per_s = 0;
+    std::int64_t operations_per_s = 0;
+};
+
+/// What a container has lately waited for, and where it meets the others.
+struct Contention {
+    Real cpu_stall_percent;
+    Real memory_stall_percent;
+    Real io_stall_percent;
+    Count disk_read_bytes_per_s;
+    Count disk_write_bytes_per_s;
+    std::vector<DiskUse> disks;
+    std::string cpus;  ///< Such as "0-3,8"; empty for all.
 };
 
 /// A place in the snapshot's pools.
@@ -90,6 +113,7 @@ struct Container {
     Usage usage = {};
     Real cpu_quota_cores = {};
     PoolIndex pool = no_pool;  ///< The innermost that holds it.
+    Contention contention = {};
 };
 
 /// Launches that wait for room or, once `granted`, hold a lease on it.
@@ -127,11 +151,17 @@ struct Node {
     Count host_memory_bytes;
     Count host_memory_available_bytes;
     Count host_memory_returnable_bytes;
+    Count host_memory_per_cpu_bytes;
+    Count host_memory_pinned_bytes;
+    bool has_swap = false;
+    bool has_memory_low = false;
     std::int64_t memory_unread_growth_bytes = 0;
     std::int64_t memory_unread_shrink_bytes = 0;
     double cores = 1;
     double vcores = 1;
     double host_cores = 1;
+    Real host_cores_used;
+    Real host_cores_stolen;
     Count oom_kills;
 };
 
@@ -143,6 +173,7 @@ struct Pool {
     Count memory_unreclaimable_bytes = {};
     std::int64_t memory_read_ms = 0;
     PoolIndex parent = no_pool;
+    Count memory_pinned_bytes = {};
 };
 
 /// A cgroup above some container, as the CPU scheduler sees it.
@@ -151,6 +182,9 @@ struct Branch {
     /// Summed over its busy children that neither are nor hold containers.
     std::int64_t rival_weight = 0;
     bool holds_processes = false;
+    /// Nothing is in it but containers, their runtimes' helpers, and branches.
+    bool holds_only_containers = false;
+    bool cpu_weight_managed = false;
 };
 
 struct Snapshot {
@@ -160,7 +194,7 @@ struct Snapshot {
     std::vector<Demand> demands;  ///< Oldest first.
     /// By cgroup path; the root's is empty.
     std::map<std::string, Branch, std::less<>> branches;
-    /// The larger of the systemd services that no rule names. They are reported, and no decision rests on them.
+    /// The larger of the systemd services that no rule names. They are protected, and count toward nothing.
     std::vector<Container> services = {};
 
     /// The containers, and then the services.
@@ -179,6 +213,23 @@ struct Snapshot {
     return usage.memory_unreclaimable_bytes.value_or(0) + usage.memory_huge_bytes.value_or(0);
 }
 
+/// What a container answers for when blame is given: that, and what it has swapped out.
+[[nodiscard]] inline std::int64_t owned_bytes(const Usage& usage) {
+    return held_bytes(usage) + usage.memory_swap_bytes.value_or(0);
+}
+
+/// Whether it used any CPU to speak of in the last interval. A starved container gets little more than this.
+[[nodiscard]] inline bool is_active(const Container& container) { return container.usage.cpu_percent >= 0.1; }
+
+/// Visits the guaranteed containers, and the services.
+void for_each_guaranteed(const Snapshot& snapshot, const auto& visit) {
+    for (const auto* list : {&snapshot.containers, &snapshot.services}) {
+        for (const Container& one : *list) {
+            if (one.profile->service_class == Class::guaranteed) visit(one);
+        }
+    }
+}
+
 /// What a container occupies in admission and in its queue.
 [[nodiscard]] inline std::int64_t allocated_bytes(const Container& container) {
     return container.profile->memory_request_bytes.value_or(used_bytes(container));
@@ -193,6 +244,10 @@ struct Snapshot {
 [[nodiscard]] inline std::string_view parent_path(std::string_view cgroup) {
     const auto slash = cgroup.rfind('/');
     return slash == std::string_view::npos ? std::string_view{} : cgroup.substr(0, slash);
+}
+
+[[nodiscard]] inline bool lies_below(std::string_view cgroup, std::string_view ancestor) {
+    return cgroup.size() > ancestor.size() && cgroup.starts_with(ancestor) && cgroup[ancestor.size()] == '/';
 }
 
 }  // namespace cgwarden::policy

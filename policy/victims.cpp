@@ -69,7 +69,7 @@ Candidates line_up(const Snapshot& snapshot, const History& history,
 Candidates line_up_for_memory(const Snapshot& snapshot, const History& history, std::size_t gauge) {
     const std::vector<Blame> blames = assign_blame(snapshot, history, gauge);
     return line_up(snapshot, history, [&](const Container& container) {
-        const auto over_bytes = held_bytes(container.usage) - container.profile->memory_request_bytes.value_or(0);
+        const auto over_bytes = owned_bytes(container.usage) - container.profile->memory_request_bytes.value_or(0);
         const auto gain_bytes = counts_on(gauge, container, snapshot) ? memory_gain_bytes(container, gauge) : 0;
         return Candidate{&container, static_cast<double>(gain_bytes), static_cast<double>(over_bytes),
                          blames[static_cast<std::size_t>(&container - snapshot.containers.data())]};

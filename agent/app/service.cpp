@@ -55,8 +55,8 @@ Changes* Service::claim_state_dir() {
                           state_dir_ ? "" : ", but status, explain and admit cannot reach this agent"));
     }
     if (!changes_) return nullptr;
-    if (const auto lifted = changes_->undo_all(Changes::Scope::holds))
-        warn_(fmt::format("lifting {} throttle(s) or freeze(s) left by an earlier run", lifted));
+    if (const auto lifted = changes_->undo_all(Term::run))
+        warn_(fmt::format("lifting {} throttle(s), freeze(s) or rank(s) left by an earlier run", lifted));
     changes_->prune();
     return &*changes_;
 }

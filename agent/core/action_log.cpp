@@ -1,7 +1,6 @@
 #include "agent/core/action_log.hpp"
 
 #include <algorithm>
-#include <functional>
 
 namespace cgwarden {
 namespace {
@@ -16,7 +15,7 @@ void keep_last(Items& items, std::size_t most, Item item) {
     if (items.size() > most) items.erase(items.begin());
 }
 
-bool is_preemption(const ActionRecord& record) { return record.action.verb != policy::Verb::set_weight; }
+bool is_preemption(const ActionRecord& record) { return !policy::is_ranking(record.action.verb); }
 
 }  // namespace
 
@@ -31,7 +30,8 @@ void ActionLog::note_action(const ActionRecord& record, bool container_is_live) 
     kept.outcome = {{}, {}, {}, record.outcome.applied, record.outcome.error};
     auto& actions = by_instance_[record.action.instance];
     // Weights change with the load, and only the last one explains anything.
-    if (!is_preemption(record)) std::erase_if(actions, std::not_fn(is_preemption));
+    if (!is_preemption(record))
+        std::erase_if(actions, [&](const ActionRecord& earlier) { return earlier.action.verb == record.action.verb; });
     keep_last(actions, most_per_container, kept);
 }
 

@@ -25,7 +25,7 @@ std::vector<ActionRecord> Actor::send_signals(const std::vector<policy::Action>&
 void Actor::finish(std::vector<ActionRecord> records, const Stamp& stamp) {
     for (ActionRecord& record : records) {
         record.stamp = {{record.stamp.time.unix_ms.value_or(*stamp.time.unix_ms)}, stamp.seq};
-        if (record.action.verb != Verb::set_weight) {
+        if (!policy::is_ranking(record.action.verb)) {
             carry_out(record);
             continue;
         }
@@ -41,7 +41,8 @@ bool Actor::set_some_weights() {
         ActionRecord& record = waiting_weights_.front();
         const auto slot = sampler_.slot_of(record.action.instance);
         // A victim needs the weight that it was given for its exit.
-        if (enforces() && (!slot || sampler_.tracked(*slot).is_signalled())) record.outcome.error = "it is ending";
+        if (enforces() && record.action.verb == Verb::set_weight && (!slot || sampler_.tracked(*slot).is_signalled()))
+            record.outcome.error = "it is ending";
         record.outcome.error.empty() ? carry_out(record) : acted_(record);
     }
     return waiting_weights_.empty();
@@ -50,8 +51,6 @@ bool Actor::set_some_weights() {
 void Actor::carry_out(const ActionRecord& record) {
     const policy::Action& action = record.action;
     if (!enforces() || action.verb == Verb::no_victim) return acted_(record);
-    const auto slot = *sampler_.slot_of(action.instance);
-    const cgroup::Reader& container = sampler_.tracked(slot).cgroup->reader;
     const Done conclude = [this, record = record](const std::string& error) mutable {
         record.outcome.applied = error.empty();
         record.outcome.error = error;
@@ -59,6 +58,9 @@ void Actor::carry_out(const ActionRecord& record) {
         sampler_.reread_settings(record.action.instance);
         acted_(record);
     };
+    if (action.verb == Verb::rank) return ranks_.carry_out(action, engine_.history(), *changes_, conclude);
+    const auto slot = *sampler_.slot_of(action.instance);
+    const cgroup::Reader& container = sampler_.tracked(slot).cgroup->reader;
     if (policy::sends_signal(action.verb)) see_victim_out(action, container, *changes_);
     if (policy::sends_signal(action.verb) || action.verb == Verb::warn) return conclude(record.outcome.error);
     if (action.verb == Verb::release && !engine_.history().endings.contains(action.instance)) {
@@ -66,7 +68,7 @@ void Actor::carry_out(const ActionRecord& record) {
         sampler_.note_signalled(action.instance, nullptr);
         follow_profile_at(slot);
     }
-    adjust_cpu(action, container, *changes_, conclude);
+    adjust(action, container, *changes_, conclude);
 }
 
 void Actor::follow_profile_at(std::size_t slot) {
@@ -78,8 +80,25 @@ void Actor::follow_profile_at(std::size_t slot) {
 void Actor::follow(const News& news) {
     if (!enforces()) return;
     for (const Departure& departure : news.departed) undo_all_on(departure.cgroup->reader, *changes_);
+    std::set<std::string> touched(news.touched.begin(), news.touched.end());
     for (const auto instance : news.changed) {
-        if (const auto slot = sampler_.slot_of(instance)) follow_profile_at(*slot);
+        const auto slot = sampler_.slot_of(instance);
+        if (!slot) continue;
+        follow_profile_at(*slot);
+        if (!engine_.history().ranks.empty()) touched.insert(sampler_.snapshot().containers[*slot].profile->cgroup);
+    }
+    // A new cgroup's parents may be new as well.
+    for (std::string_view path : std::vector(touched.begin(), touched.end())) {
+        while (!(path = policy::parent_path(path)).empty()) touched.emplace(path);
+    }
+    for (const std::string& path : touched) ranks_.keep(path, engine_.history(), *changes_);
+}
+
+void Actor::count_traffic_of(const std::vector<policy::Instance>& instances) {
+    if (!enforces()) return;
+    for (const policy::Container& service : sampler_.snapshot().services) {
+        if (!service.contention.disk_read_bytes_per_s && std::ranges::count(instances, service.instance) > 0)
+            changes_->switch_accounting_on(*sampler_.address_of(service.instance));
     }
 }
 
@@ -96,13 +115,14 @@ void Actor::stop(const Stamp& stamp, const Warn& warn) {
     }
     if (changes_ == nullptr) return;
     changes_->stop_deferring();
-    changes_->undo_all(Changes::Scope::holds, [&](const std::string& error) {
-        if (!error.empty()) warn("could not lift a throttle or freeze: " + error);
+    changes_->undo_all(Term::run, [&](const std::string& error) {
+        if (!error.empty()) warn("could not undo a throttle, freeze or rank: " + error);
     });
     for (const policy::Container& container : sampler_.snapshot().containers) {
-        if (!engine_.history().holds_in_force.contains(container.instance)) continue;
-        ActionRecord record =
-            make_action_record(policy::action_on(container, Verb::release, policy::Reason::cpu), stamp);
+        const bool is_held = engine_.history().holds_in_force.contains(container.instance);
+        if (!is_held && !engine_.history().is_slowed_on_disk(container.instance)) continue;
+        ActionRecord record = make_action_record(
+            policy::action_on(container, Verb::release, is_held ? policy::Reason::cpu : policy::Reason::disk), stamp);
         record.action.why = "the agent is stopping";
         record.outcome.applied = true;
         acted_(record);

@@ -1,7 +1,7 @@
 // Takes a plan's actions to the kernel, and their outcomes back to the engine and into the records.
 #pragma once
 
-#include "agent/enforce/changes.hpp"
+#include "agent/enforce/ranks.hpp"
 #include "agent/records/fields.hpp"
 #include "agent/sampling/sampler.hpp"
 #include "policy/engine.hpp"
@@ -30,9 +30,11 @@ public:
 
     /// Keeps the agent's changes in step with containers that have changed or gone.
     void follow(const News& news);
+    /// Has systemd count the disk traffic of services, where it does not yet.
+    void count_traffic_of(const std::vector<policy::Instance>& instances);
     /// Tells the engine of throttles and freezes that are no longer in force.
     void check_holds();
-    /// Lifts throttles and freezes. Weights stay.
+    /// Lifts throttles, freezes and ranks. Containers' weights stay.
     void stop(const Stamp& stamp, const Warn& warn);
 
 private:
@@ -47,6 +49,7 @@ private:
     policy::Engine& engine_;
     Backlog& backlog_;
     Acted acted_;
+    Ranks ranks_;
     std::deque<ActionRecord> waiting_weights_;
 };
 

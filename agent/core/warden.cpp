@@ -9,8 +9,9 @@ namespace cgwarden {
 
 using policy::Trigger;
 
-static policy::Count weight_before(const Changes* changes, const cgroup::Address& group, policy::Count weight) {
-    return changes != nullptr ? changes->value_before(group, cgroup::Knob::weight, weight) : policy::Count{};
+static policy::Count value_before(const Changes* changes, const cgroup::Address& group, cgroup::Knob knob,
+                                  policy::Count value) {
+    return changes != nullptr ? changes->value_before(group, knob, value) : policy::Count{};
 }
 
 Warden::Warden(EventLoop& loop, const Config& config, const cgroup::Mounts& mounts, Changes* changes, Observer observer)
@@ -20,7 +21,7 @@ Warden::Warden(EventLoop& loop, const Config& config, const cgroup::Mounts& moun
       observer_(std::move(observer)),
       engine_(config.policy),
       backlog_(loop),
-      sampler_({loop, clock_, config, mounts, observer_.warn}, std::bind_front(weight_before, changes)),
+      sampler_({loop, clock_, config, mounts, observer_.warn}, std::bind_front(value_before, changes)),
       actor_(config, changes, sampler_, engine_, backlog_,
              [this](const ActionRecord& record) {
                  action_log_.note_action(record, sampler_.slot_of(record.action.instance).has_value());
@@ -28,6 +29,7 @@ Warden::Warden(EventLoop& loop, const Config& config, const cgroup::Mounts& moun
              }),
       callers_(loop, clock_, config.policy, [this] { decide(Trigger::admission); }),
       watch_(loop, clock_, sampler_, [this] { decide(Trigger::watch); }),
+      stall_watch_(loop, sampler_, [this] { decide(Trigger::watch); }),
       sample_timer_(loop, clock_, config.policy.interval_ms, std::bind_front(&Warden::sample, this)) {}
 
 void Warden::decide(Trigger trigger) {
@@ -41,8 +43,9 @@ void Warden::decide(Trigger trigger) {
     follow_news();
     // A replay must also see the step at which a victim stopped being credited.
     const bool preempts =
-        engine_.history().endings.size() < endings_before ||
-        std::ranges::any_of(plan.actions, [](const auto& one) { return one.verb != policy::Verb::set_weight; });
+        engine_.history().endings.size() < endings_before || std::ranges::any_of(plan.actions, [&](const auto& one) {
+            return !policy::is_ranking(one.verb) || !policy::is_sample(trigger);
+        });
     if (trigger != Trigger::watch || preempts) {
         ++seq_;
         observer_.decided(plan, preempts);
@@ -52,6 +55,11 @@ void Warden::decide(Trigger trigger) {
 
     headroom_bytes_ = policy::least_headroom_bytes(plan.load);
     watch_.aim(plan.alert);
+    sampler_.heed(plan.alert);
+    if (const auto& users = plan.alert.disk_users) {
+        stall_watch_.aim(*users);
+        actor_.count_traffic_of(*users);
+    }
     if (!plan.alert.wants_survey || std::exchange(survey_is_queued_, true)) return;
     sweep([this] { sampler_.begin_survey(false); },
           [this] {
@@ -119,7 +127,7 @@ void Warden::reconfigure(Task replace_config, Task done) {
             engine_.forget_actions();
             for (const policy::Container& container : snapshot().containers)
                 sampler_.note_signalled(container.instance, nullptr);
-            if (previous_mode == Mode::enforce) changes_->undo_all(Changes::Scope::everything);
+            if (previous_mode == Mode::enforce) changes_->undo_all(Term::lasting);
         }
         sample_timer_.sample_within_ms(config_.policy.interval_ms);
         sampler_.begin_survey(true);

@@ -6,6 +6,7 @@
 #include "agent/core/callers.hpp"
 #include "agent/watch/memory_watch.hpp"
 #include "agent/watch/sample_timer.hpp"
+#include "agent/watch/stall_watch.hpp"
 
 namespace cgwarden {
 
@@ -16,7 +17,7 @@ public:
 
     struct Observer {
         /// After the signals have gone out, while `report` still shows what was decided on. `preempts` says whether the
-        /// step began or closed an ending, or did anything else but weights.
+        /// step began or closed an ending, or did anything but rank at a sample.
         std::function<void(const policy::Plan&, bool preempts)> decided;
         Actor::Acted acted = [](const ActionRecord&) {};
         std::function<void(const Departure&)> exited = [](const Departure&) {};
@@ -67,6 +68,7 @@ private:
     Actor actor_;
     Callers callers_;
     MemoryWatch watch_;
+    StallWatch stall_watch_;
     SampleTimer sample_timer_;
     std::int64_t seq_ = 0;
     std::int64_t headroom_bytes_ = 0;  ///< At the last step.

@@ -104,6 +104,7 @@ Resolved resolve_profile(const Facts& facts, const Rules& rules) {
     profile.started.unix_ms = facts.process_started_unix_ms;
     profile.first_pid = facts.first_pid;
     profile.memory_limit_bytes = parent_limit_binds(facts) ? facts.parent_limit_bytes : facts.limits.memory_limit_bytes;
+    profile.memory_low_chosen_bytes = facts.limits.memory_low_bytes;
     profile.cpu_weight_on_parent = facts.limits.weight_is_on_parent;
     profile.holds_agent = facts.holds_agent;
     if (const auto& identity = facts.answer.identity) {

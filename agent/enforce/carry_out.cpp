@@ -23,14 +23,32 @@ Groups with_own_parent(const cgroup::Reader& container) {
     return groups;
 }
 
+void limit_disk(const policy::Action& action, const cgroup::Address& group, Changes& changes, const Done& done) {
+    const dev_t device = cgroup::parse_device(action.device);
+    changes.limit_disk(
+        group, {Knob::read_limit, device}, action.disk_read_limit_bytes_per_s,
+        [&changes, group, device, done, rate = action.disk_write_limit_bytes_per_s](const std::string& error) {
+            if (!error.empty()) return done(error);
+            changes.limit_disk(group, {Knob::write_limit, device}, rate, done);
+        });
+}
+
 void adjust_one(const policy::Action& action, const cgroup::Address& group, Changes& changes, const Done& done) {
-    if (action.verb == Verb::set_weight) return changes.set_weight(group, *action.cpu_weight_target, done);
+    if (action.reason == policy::Reason::disk) return limit_disk(action, group, changes, done);
+    if (action.verb == Verb::set_weight) {
+        return action.profile->service_class == policy::Class::opportunistic
+                   ? changes.yield_cpu(group, Knob::weight, done)
+                   : changes.set_weight(group, *action.cpu_weight_target, done);
+    }
+    // A grower eats cache for as long as it is not held.
+    const auto route = action.verb == Verb::throttle && action.reason == policy::Reason::memory ? Changes::Route::direct
+                                                                                                : Changes::Route::usual;
     if (action.verb == Verb::freeze) return changes.freeze(group, done);
     // The thaw comes first, so that the outcome covers it too.
     changes.undo(group, Knob::freeze,
-                 [&changes, group, done, cores = action.cpu_limit_cores](const std::string& error) {
+                 [&changes, group, done, route, cores = action.cpu_limit_cores](const std::string& error) {
                      if (!error.empty()) return done(error);
-                     if (cores) return changes.throttle(group, *cores, done);
+                     if (cores) return changes.throttle(group, *cores, done, route);
                      changes.undo(group, Knob::quota, done);
                  });
 }
@@ -51,9 +69,7 @@ cgroup::Signalled send_signal(Verb verb, const cgroup::Reader& container, Change
 
 void see_victim_out(const policy::Action& action, const cgroup::Reader& container, Changes& changes) {
     for (const cgroup::Address& group : container.groups()) {
-        for (const KnobRule& rule : knob_rules) {
-            if (rule.is_hold) changes.undo(group, rule.knob);
-        }
+        changes.undo_all_on(group, Term::hold);
         changes.release_memory(group);
     }
     for (const cgroup::Address& group : weighted_groups(*action.profile, container)) {
@@ -65,7 +81,7 @@ void see_victim_out(const policy::Action& action, const cgroup::Reader& containe
                                   action.verb == Verb::kill ? "killed" : "preempted", name, action.why));
 }
 
-void adjust_cpu(const policy::Action& action, const cgroup::Reader& container, Changes& changes, const Done& done) {
+void adjust(const policy::Action& action, const cgroup::Reader& container, Changes& changes, const Done& done) {
     const Groups groups =
         action.verb == Verb::set_weight ? weighted_groups(*action.profile, container) : container.groups();
     // The first is the container proper, and answers for the rest.
@@ -78,11 +94,15 @@ void follow_profile(const policy::Profile& profile, bool is_ending, const cgroup
     const Groups groups = with_own_parent(container);
     for (const cgroup::Address& group : groups) changes.reconcile(group);
     if (profile.certainty != policy::Certainty::settled || is_ending) return;
-    if (cgroup::is_plain(container.runtime())) changes.switch_accounting_on(container.address());
     for (const cgroup::Address& group : groups) {
         const bool is_parent = container.own_parent() && &group == &groups.back();
         if (!policy::has_weight_target(profile) || is_parent != profile.cpu_weight_on_parent)
             changes.undo(group, Knob::weight);
+        if (policy::is_preemptable(profile) && is_parent == profile.cpu_weight_on_parent) {
+            changes.yield_disks(group, Knob::io_weight);
+        } else {
+            changes.undo(group, Knob::io_weight);
+        }
         if (is_parent) continue;
         if (policy::is_preemptable(profile)) {
             changes.raise_oom_score(group);
@@ -90,6 +110,7 @@ void follow_profile(const policy::Profile& profile, bool is_ending, const cgroup
             changes.undo(group, Knob::oom_score);
         }
     }
+    if (cgroup::is_plain(container.runtime())) changes.switch_accounting_on(container.address());
 }
 
 bool is_still_held(const policy::Hold& hold, const cgroup::Reader& container, Changes& changes) {
@@ -99,9 +120,7 @@ bool is_still_held(const policy::Hold& hold, const cgroup::Reader& container, Ch
 }
 
 void undo_all_on(const cgroup::Reader& container, Changes& changes) {
-    for (const cgroup::Address& group : with_own_parent(container)) {
-        for (const KnobRule& rule : knob_rules) changes.undo(group, rule.knob);
-    }
+    for (const cgroup::Address& group : with_own_parent(container)) changes.undo_all_on(group);
 }
 
 }  // namespace cgwarden

@@ -15,7 +15,7 @@ namespace cgwarden {
 void see_victim_out(const policy::Action& action, const cgroup::Reader& container, Changes& changes);
 
 /// For `set_weight`, `throttle`, `freeze` and `release`.
-void adjust_cpu(const policy::Action& action, const cgroup::Reader& container, Changes& changes, const Done& done);
+void adjust(const policy::Action& action, const cgroup::Reader& container, Changes& changes, const Done& done);
 
 /// Makes and undoes the changes that follow from who a container is, and answers what others have written to it.
 void follow_profile(const policy::Profile& profile, bool is_ending, const cgroup::Reader& container, Changes& changes);

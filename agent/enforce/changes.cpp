@@ -10,13 +10,17 @@ namespace cgwarden {
 namespace {
 
 using cgroup::Knob;
+using cgroup::Setting;
+
+/// Not the lowest, at which a job could sit on a lock of the filesystem's for long.
+constexpr std::int64_t yielding_io_weight = 10;
 
 void report(const Done& done, const std::string& error) {
     if (done) done(error);
 }
 
-std::string write_directly(const cgroup::Address& group, Knob knob, std::int64_t value) {
-    const auto error = cgroup::write_knob(group, knob, value);
+std::string write_directly(const cgroup::Address& group, Setting setting, std::int64_t value) {
+    const auto error = cgroup::write_knob(group, setting, value);
     return error && group.open_in_tree() ? error.message() : std::string();
 }
 
@@ -39,8 +43,41 @@ void Changes::set_weight(const cgroup::Address& group, std::int64_t weight, cons
     change(group, Knob::weight, cgroup::to_kernel_weight(weight, mounts_.version), done);
 }
 
+bool Changes::is_unclaimed(const cgroup::Address& group, Knob knob, std::int64_t usual) const {
+    const auto current = cgroup::read_knob(group, knob);
+    return current.value_or(usual) == usual || value_before(group, knob, current);
+}
+
+void Changes::yield_cpu(const cgroup::Address& group, Knob weight, const Done& done) {
+    if (weight == Knob::branch_weight && !is_unclaimed(group, weight, cgroup::default_kernel_weight(mounts_.version)))
+        return report(done, "somebody else has set its weight");
+    if (cgroup::can_be_idle(group)) return change(group, weight, cgroup::idle_weight, done);
+    // This may be what switches the controller on.
+    change(group, weight, cgroup::to_kernel_weight(1, mounts_.version), [=, this](const std::string& error) {
+        if (!error.empty() || !has_changed(group, weight) || in_flight_.contains({group.inode, weight}) ||
+            !cgroup::can_be_idle(group) || !is_unclaimed(group, weight, -1))
+            return report(done, error);
+        change(group, weight, cgroup::idle_weight, done);
+    });
+}
+
+void Changes::yield_disks(const cgroup::Address& group, Knob weight) {
+    if (has_io_controller_ && !has_changed(group, weight) && is_unclaimed(group, weight, cgroup::default_io_weight))
+        change(group, weight, yielding_io_weight, {});
+}
+
+void Changes::protect(const cgroup::Address& group, std::int64_t bytes, const Done& done) {
+    if (bytes == 0) return undo(group, Knob::memory_low, done);
+    if (!is_unclaimed(group, Knob::memory_low, 0)) return report(done, "somebody else has set its memory.low");
+    change(group, Knob::memory_low, bytes, done);
+}
+
+void Changes::limit_disk(const cgroup::Address& group, Setting limit, cgroup::Count bytes_per_s, const Done& done) {
+    bytes_per_s ? change(group, limit, *bytes_per_s, done) : undo(group, limit, done);
+}
+
 void Changes::set_exit_weight(const cgroup::Address& group, std::int64_t weight) {
-    // Not through systemd, which is slow when it matters, and would hand the weight on to the unit's next life.
+    // systemd would also hand the weight on to the unit's next life.
     change(group, Knob::weight, cgroup::to_kernel_weight(weight, mounts_.version), {}, Route::direct);
 }
 
@@ -70,19 +107,20 @@ void Changes::raise_oom_score(const cgroup::Address& group) {
 
 void Changes::switch_accounting_on(const cgroup::Address& group) {
     if (!is_unit(group)) return;
-    for (const Knob knob : {Knob::memory_accounting, Knob::cpu_accounting}) {
+    for (const Knob knob : {Knob::memory_accounting, Knob::cpu_accounting, Knob::io_accounting}) {
+        if (knob == Knob::io_accounting && (!has_io_controller_ || has_changed(group, Knob::io_weight))) continue;
         if (has_changed(group, knob) || cgroup::read_knob(group, knob)) continue;
         change(group, knob, 1, [this, group](const std::string& error) {
             if (!error.empty() && group.open_in_tree())
                 warn_("cannot have systemd count a unit's use (" + error +
-                      "); set MemoryAccounting=yes and CPUAccounting=yes in " + group.path);
+                      "); set MemoryAccounting=, CPUAccounting= and IOAccounting= to yes in " + group.path);
         });
     }
 }
 
-void Changes::throttle(const cgroup::Address& group, double cores, const Done& done) {
+void Changes::throttle(const cgroup::Address& group, double cores, const Done& done, Route route) {
     const auto period_us = cgroup::read_quota(group.open(cgroup::Controller::cpu), mounts_.version).period_us;
-    change(group, Knob::quota, cgroup::quota_us_for(cores, period_us), done);
+    change(group, Knob::quota, cgroup::quota_us_for(cores, period_us), done, route);
 }
 
 void Changes::freeze(const cgroup::Address& group, const Done& done) {
@@ -93,7 +131,7 @@ void Changes::freeze(const cgroup::Address& group, const Done& done) {
 }
 
 bool Changes::is_ours(const LedgerEntry& entry, cgroup::Count value) const {
-    return entry.owns(value) || in_flight_.contains({entry.inode, entry.knob});
+    return entry.owns(value) || in_flight_.contains({entry.inode, entry.setting});
 }
 
 bool Changes::note(const LedgerEntry& entry, const Done& done) {
@@ -105,26 +143,27 @@ bool Changes::note(const LedgerEntry& entry, const Done& done) {
     return !error;
 }
 
-void Changes::change(const cgroup::Address& group, Knob knob, std::int64_t value, const Done& done, Route route) {
-    auto current = cgroup::read_knob(group, knob);
-    if (!current && is_unit(group) && group.open_in_tree()) current = cgroup::value_while_off(knob, mounts_.version);
+void Changes::change(const cgroup::Address& group, Setting setting, std::int64_t value, const Done& done, Route route) {
+    auto current = cgroup::read_knob(group, setting);
+    if (!current && is_unit(group) && group.open_in_tree())
+        current = cgroup::value_while_off(setting.knob, mounts_.version);
     if (!current)
         return report(done, group.open_in_tree() ? "its cgroup lacks the controller for this" : "it has gone");
 
-    const auto before = value_before(group, knob, current);
-    if (const auto combine = rule_for(knob).combine) value = combine(value, before.value_or(*current));
-    if (!note({group.path, group.inode, knob, before.value_or(*current), value, before ? *current : value}, done))
+    const auto before = value_before(group, setting, current);
+    if (const auto combine = rule_for(setting.knob).combine) value = combine(value, before.value_or(*current));
+    if (!note({group.path, group.inode, setting, before.value_or(*current), value, before ? *current : value}, done))
         return;
     const Done conclude = [=, this](const std::string& error) {
         // A change that was refused must not pass for one that somebody has overwritten.
-        if (!error.empty() && !in_flight_.contains({group.inode, knob})) {
-            if (before) ledger_.put({group.path, group.inode, knob, *before, *current, *current});
-            if (!before) ledger_.drop(group.inode, knob);
+        if (!error.empty() && !in_flight_.contains({group.inode, setting})) {
+            if (before) ledger_.put({group.path, group.inode, setting, *before, *current, *current});
+            if (!before) ledger_.drop(group.inode, setting);
         }
         report(done, error);
     };
-    if (route == Route::direct) return conclude(write_directly(group, knob, value));
-    write(group, knob, before && before != current ? current : cgroup::Count{}, value, conclude);
+    if (route == Route::direct) return conclude(write_directly(group, setting, value));
+    write(group, setting, before && before != current ? current : cgroup::Count{}, value, conclude);
 }
 
 Changes::Written Changes::write_unit(const cgroup::Address& group, Knob knob, cgroup::Count replaced,
@@ -137,20 +176,24 @@ Changes::Written Changes::write_unit(const cgroup::Address& group, Knob knob, cg
     if (systemd_.restricts_devices(property.unit) && (!is_there || cgroup::read_knob(group, knob)) &&
         !(earlier && systemd_.holds(*earlier)))
         return {{}, write_directly(group, knob, value)};
+    // An idle group refuses the weight that systemd writes, unless systemd has made it idle itself.
+    if (is_there && value != cgroup::idle_weight && (knob == Knob::weight || knob == Knob::branch_weight) &&
+        cgroup::read_knob(group, knob) == cgroup::idle_weight)
+        write_directly(group, knob, value);
     const auto refusal = systemd_.set(property);
     if (refusal.empty() || !group.open_in_tree()) return {};
     // Nomad's scopes, and a container whose name ends like a unit's, only look like systemd's.
     return {refusal == cgroup::Systemd::no_such_unit ? "" : refusal, write_directly(group, knob, value)};
 }
 
-void Changes::write(const cgroup::Address& group, Knob knob, cgroup::Count replaced, std::int64_t value,
+void Changes::write(const cgroup::Address& group, Setting setting, cgroup::Count replaced, std::int64_t value,
                     const Done& done) {
-    const bool is_per_process = rule_for(knob).is_per_process;
-    if (!is_per_process && !(under_systemd_ && cgroup::as_unit_property(group, knob, value)))
-        return report(done, write_directly(group, knob, value));
+    const bool is_per_process = rule_for(setting.knob).is_per_process;
+    if (!is_per_process && !(under_systemd_ && cgroup::as_unit_property(group, setting.knob, value)))
+        return report(done, write_directly(group, setting, value));
 
     const auto call = [=, this]() -> Written {
-        if (!is_per_process) return write_unit(group, knob, replaced, value);
+        if (!is_per_process) return write_unit(group, setting.knob, replaced, value);
         const auto error = cgroup::replace_oom_scores(group, *replaced, value);
         return {{}, error ? error.message() : ""};
     };
@@ -161,7 +204,7 @@ void Changes::write(const cgroup::Address& group, Knob knob, cgroup::Count repla
         report(done, written.error);
     };
     if (loop_ == nullptr) return conclude(call());
-    const Ledger::Key key{group.inode, knob};
+    const Ledger::Key key{group.inode, setting};
     ++in_flight_[key];
     (is_per_process ? workers_->scores : workers_->systemd).run([=, this, loop = loop_] {
         loop->post([=, this, written = call()] {
@@ -171,53 +214,59 @@ void Changes::write(const cgroup::Address& group, Knob knob, cgroup::Count repla
     });
 }
 
-void Changes::undo(const cgroup::Address& group, Knob knob, const Done& done) {
-    const LedgerEntry* found = ledger_.find(group.inode, knob);
+void Changes::undo(const cgroup::Address& group, Setting setting, const Done& done) {
+    const LedgerEntry* found = ledger_.find(group.inode, setting);
     if (found == nullptr) return report(done, "");
     const LedgerEntry entry = *found;
     // Whose score it is gets settled process by process.
-    const auto current = rule_for(knob).is_per_process ? entry.ours : cgroup::read_knob(group, knob);
+    const auto current = rule_for(setting.knob).is_per_process ? entry.ours : cgroup::read_knob(group, setting);
     if (!current && !cgroup::means_gone(cgroup::last_error()))
         return report(done, group.path + ": " + cgroup::last_error().message());
-    const bool lingers_in_systemd = !current && under_systemd_ && knob != Knob::freeze && outlives_cgroup(group.path);
+    const bool lingers_in_systemd =
+        !current && under_systemd_ && setting.knob != Knob::freeze && outlives_cgroup(group.path);
     if (!lingers_in_systemd && !(current && is_ours(entry, current))) {
-        ledger_.drop(group.inode, knob);
+        ledger_.drop(group.inode, setting);
         return report(done, "");
     }
-    write(group, knob, entry.ours, entry.before, [=, this](const std::string& error) {
+    write(group, setting, entry.ours, entry.before, [=, this](const std::string& error) {
         // A newer change may have been queued meanwhile, and needs its entry.
-        if (error.empty() && !in_flight_.contains({entry.inode, knob})) ledger_.drop(entry.inode, knob);
+        if (error.empty() && !in_flight_.contains({entry.inode, setting})) ledger_.drop(entry.inode, setting);
         report(done, error.empty() ? error : entry.cgroup + ": " + error);
     });
 }
 
-std::size_t Changes::undo_all(Scope scope, const Done& done) {
+std::size_t Changes::undo_all(Term longest, const Done& done) {
     std::vector<LedgerEntry> due;
     for (const auto& [key, entry] : ledger_.entries()) {
-        if (scope == Scope::everything || rule_for(entry.knob).is_hold) due.push_back(entry);
+        if (rule_for(entry.setting.knob).term <= longest) due.push_back(entry);
     }
-    for (const LedgerEntry& entry : due) undo(address_of(entry), entry.knob, done);
+    for (const LedgerEntry& entry : due) undo(address_of(entry), entry.setting, done);
     return due.size();
 }
 
-cgroup::Count Changes::value_before(const cgroup::Address& group, Knob knob, cgroup::Count current) const {
-    const LedgerEntry* entry = ledger_.find(group.inode, knob);
+void Changes::undo_all_on(const cgroup::Address& group, Term longest) {
+    for (const LedgerEntry& entry : ledger_.entries_on(group.inode)) {
+        if (rule_for(entry.setting.knob).term <= longest) undo(group, entry.setting);
+    }
+}
+
+cgroup::Count Changes::value_before(const cgroup::Address& group, Setting setting, cgroup::Count current) const {
+    const LedgerEntry* entry = ledger_.find(group.inode, setting);
     return entry != nullptr && (!current || is_ours(*entry, current)) ? entry->before : cgroup::Count{};
 }
 
 void Changes::reconcile(const cgroup::Address& group) {
-    for (const KnobRule& rule : knob_rules) {
-        const LedgerEntry* entry = ledger_.find(group.inode, rule.knob);
-        const auto current =
-            entry == nullptr || rule.is_per_process ? cgroup::Count{} : cgroup::read_knob(group, rule.knob);
+    for (const LedgerEntry& entry : ledger_.entries_on(group.inode)) {
+        const KnobRule& rule = rule_for(entry.setting.knob);
+        const auto current = rule.is_per_process ? cgroup::Count{} : cgroup::read_knob(group, entry.setting);
         if (!current) continue;
-        if (is_ours(*entry, current)) {
-            if (current == entry->ours && entry->ours_earlier != entry->ours)
-                ledger_.put({entry->cgroup, entry->inode, rule.knob, entry->before, *current, *current});
+        if (is_ours(entry, current)) {
+            if (current == entry.ours && entry.ours_earlier != entry.ours)
+                ledger_.put({entry.cgroup, entry.inode, entry.setting, entry.before, *current, *current});
         } else if (rule.combine != nullptr) {
-            change(group, rule.knob, entry->ours, {});
+            change(group, entry.setting, entry.ours, {});
         } else {
-            ledger_.drop(group.inode, rule.knob);
+            ledger_.drop(group.inode, entry.setting);
         }
     }
 }
@@ -235,7 +284,7 @@ void Changes::prune() {
     for (const auto& [key, entry] : ledger_.entries()) {
         if (!address_of(entry).open_in_tree()) gone.push_back(entry);
     }
-    for (const LedgerEntry& entry : gone) undo(address_of(entry), entry.knob);
+    for (const LedgerEntry& entry : gone) undo(address_of(entry), entry.setting);
 }
 
 void Changes::stop_deferring() {

@@ -13,28 +13,40 @@ using Done = std::function<void(const std::string& error)>;
 
 class Changes {
 public:
-    enum class Scope { holds, everything };
+    /// A direct write is quicker than one through systemd, which is slow when it matters.
+    enum class Route { usual, direct };
 
     /// With no loop, calls to systemd block.
     Changes(EventLoop* loop, const cgroup::Mounts& mounts, const std::string& ledger_path, Warn warn);
 
     void set_weight(const cgroup::Address& group, std::int64_t weight, const Done& done);
-    /// Never looser than the quota that the group had.
-    void throttle(const cgroup::Address& group, double cores, const Done& done);
+    /// The lowest weight, and `cpu.idle` where the kernel has it.
+    void yield_cpu(const cgroup::Address& group, cgroup::Knob weight, const Done& done);
+    /// These two leave a value that somebody has chosen. No bytes undo the protection.
+    void yield_disks(const cgroup::Address& group, cgroup::Knob weight);
+    void protect(const cgroup::Address& group, std::int64_t bytes, const Done& done);
+    /// These two are never looser than what the group had. No rate lifts the limit.
+    void throttle(const cgroup::Address& group, double cores, const Done& done, Route route);
+    void limit_disk(const cgroup::Address& group, cgroup::Setting limit, cgroup::Count bytes_per_s, const Done& done);
     void freeze(const cgroup::Address& group, const Done& done);
     /// Makes its processes the OOM killer's first choice. Call it again when others may have joined them.
     void raise_oom_score(const cgroup::Address& group);
-    /// Has systemd count a unit's memory and CPU, where it does not yet.
+    /// Has systemd count a unit's memory, CPU and disk traffic, where it does not yet.
     void switch_accounting_on(const cgroup::Address& group);
     /// These two hurry the exit of a group that has been signalled.
     void set_exit_weight(const cgroup::Address& group, std::int64_t weight);
     void release_memory(const cgroup::Address& group);
     /// Does nothing unless the group belongs to one of systemd's units.
     void tell_unit(const cgroup::Address& group, const std::string& message);
-    void undo(const cgroup::Address& group, cgroup::Knob knob, const Done& done = {});
+    void undo(const cgroup::Address& group, cgroup::Setting setting, const Done& done = {});
 
-    /// Holds are throttles and freezes. Returns how many entries there were.
-    std::size_t undo_all(Scope scope, const Done& done = {});
+    /// These two undo the changes whose term is no longer than `longest`. The first returns how many there were.
+    std::size_t undo_all(Term longest, const Done& done = {});
+    void undo_all_on(const cgroup::Address& group, Term longest = Term::lasting);
+
+    [[nodiscard]] cgroup::Address address_at(const std::string& path) const {
+        return cgroup::address_at(mounts_, path);
+    }
 
     /// Call when somebody may have written to the group. Gives up or renews each change that they have overwritten.
     void reconcile(const cgroup::Address& group);
@@ -42,7 +54,7 @@ public:
         return ledger_.find(group.inode, knob) != nullptr;
     }
     /// The value from before the agent's, if `current` is the agent's.
-    [[nodiscard]] cgroup::Count value_before(const cgroup::Address& group, cgroup::Knob knob,
+    [[nodiscard]] cgroup::Count value_before(const cgroup::Address& group, cgroup::Setting setting,
                                              cgroup::Count current) const;
     /// Brackets the freeze that a kill needs on old kernels.
     void note_freeze(const cgroup::Address& group, bool begins);
@@ -54,7 +66,6 @@ public:
     void stop_deferring();
 
 private:
-    enum class Route { usual, direct };
     struct Written {
         std::string refusal;  ///< systemd's.
         std::string error;
@@ -66,17 +77,19 @@ private:
         Worker reaper;
     };
 
-    void change(const cgroup::Address& group, cgroup::Knob knob, std::int64_t value, const Done& done,
+    void change(const cgroup::Address& group, cgroup::Setting setting, std::int64_t value, const Done& done,
                 Route route = Route::usual);
     bool note(const LedgerEntry& entry, const Done& done);
     /// `replaced` is the present value, if the change or its undoing has to know it.
-    void write(const cgroup::Address& group, cgroup::Knob knob, cgroup::Count replaced, std::int64_t value,
+    void write(const cgroup::Address& group, cgroup::Setting setting, cgroup::Count replaced, std::int64_t value,
                const Done& done);
     /// Blocks.
     Written write_unit(const cgroup::Address& group, cgroup::Knob knob, cgroup::Count replaced, std::int64_t value);
     [[nodiscard]] bool is_unit(const cgroup::Address& group) const {
         return under_systemd_ && cgroup::system_unit_of(group.path);
     }
+    /// Whether the knob is at `usual`, or off, or as the agent set it.
+    [[nodiscard]] bool is_unclaimed(const cgroup::Address& group, cgroup::Knob knob, std::int64_t usual) const;
     [[nodiscard]] bool is_ours(const LedgerEntry& entry, cgroup::Count value) const;
     [[nodiscard]] cgroup::Address address_of(const LedgerEntry& entry) const {
         return {&mounts_, entry.cgroup, entry.inode};
@@ -87,6 +100,7 @@ private:
     Warn warn_;
     Ledger ledger_;
     bool under_systemd_;
+    bool has_io_controller_ = mounts_.offers(cgroup::Controller::blkio);
     cgroup::Systemd systemd_;
     std::map<Ledger::Key, int> in_flight_;
     std::unique_ptr<Workers> workers_ = std::make_unique<Workers>();

@@ -32,10 +32,14 @@ std::string decode_path(const std::string& text) {
     return path;
 }
 
-json key_of(ino_t inode, cgroup::Knob knob) { return {{"inode", inode}, {"knob", rule_for(knob).name}}; }
+json key_of(ino_t inode, cgroup::Setting setting) {
+    json key{{"inode", inode}, {"knob", rule_for(setting.knob).name}};
+    if (setting.device != 0) key["device"] = cgroup::format_device(setting.device);
+    return key;
+}
 
 std::string line_for(const LedgerEntry& entry) {
-    json line = key_of(entry.inode, entry.knob);
+    json line = key_of(entry.inode, entry.setting);
     line.update({{"cgroup", encode_path(entry.cgroup)},
                  {"before", entry.before},
                  {"ours", entry.ours},
@@ -78,7 +82,7 @@ bool Ledger::load_line(std::string_view text) {
     }
     const auto* rule = std::ranges::find(knob_rules, line.at("knob").get<std::string>(), &KnobRule::name);
     if (rule == knob_rules.end()) throw std::invalid_argument("knob");
-    const Key key{line.at("inode").get<ino_t>(), rule->knob};
+    const Key key{line.at("inode").get<ino_t>(), {rule->knob, cgroup::parse_device(line.value("device", ""))}};
     if (line.value("undone", false)) {
         entries_.erase(key);
     } else {
@@ -88,20 +92,28 @@ bool Ledger::load_line(std::string_view text) {
     return true;
 }
 
-const LedgerEntry* Ledger::find(ino_t inode, cgroup::Knob knob) const {
-    const auto found = entries_.find({inode, knob});
+const LedgerEntry* Ledger::find(ino_t inode, cgroup::Setting setting) const {
+    const auto found = entries_.find({inode, setting});
     return found == entries_.end() ? nullptr : &found->second;
+}
+
+std::vector<LedgerEntry> Ledger::entries_on(ino_t inode) const {
+    std::vector<LedgerEntry> found;
+    for (auto entry = entries_.lower_bound({inode, cgroup::Knob{}});
+         entry != entries_.end() && entry->first.first == inode; ++entry)
+        found.push_back(entry->second);
+    return found;
 }
 
 std::error_code Ledger::put(const LedgerEntry& entry) {
     const auto error = file_.append(line_for(entry), entries_.size());
-    if (!error) entries_[{entry.inode, entry.knob}] = entry;
+    if (!error) entries_[{entry.inode, entry.setting}] = entry;
     return error;
 }
 
-void Ledger::drop(ino_t inode, cgroup::Knob knob) {
-    if (entries_.erase({inode, knob}) == 0) return;
-    json line = key_of(inode, knob);
+void Ledger::drop(ino_t inode, cgroup::Setting setting) {
+    if (entries_.erase({inode, setting}) == 0) return;
+    json line = key_of(inode, setting);
     line["undone"] = true;
     file_.append(line.dump() + "\n", entries_.size());
 }

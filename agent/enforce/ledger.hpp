@@ -12,7 +12,7 @@ namespace cgwarden {
 struct LedgerEntry {
     std::string cgroup;
     ino_t inode = 0;
-    cgroup::Knob knob = cgroup::Knob::weight;
+    cgroup::Setting setting = cgroup::Knob::weight;
     std::int64_t before = 0;
     std::int64_t ours = 0;
     /// A crash can fall between noting a new value and writing it.
@@ -23,7 +23,7 @@ struct LedgerEntry {
 
 class Ledger {
 public:
-    using Key = std::pair<ino_t, cgroup::Knob>;
+    using Key = std::pair<ino_t, cgroup::Setting>;
 
     /// Passes over damaged lines, with a warning. Throws if the file is unreadable or from a later version.
     Ledger(std::string path, const Warn& warn);
@@ -31,11 +31,12 @@ public:
     Ledger& operator=(const Ledger&) = delete;
 
     [[nodiscard]] const std::map<Key, LedgerEntry>& entries() const { return entries_; }
-    [[nodiscard]] const LedgerEntry* find(ino_t inode, cgroup::Knob knob) const;
+    [[nodiscard]] const LedgerEntry* find(ino_t inode, cgroup::Setting setting) const;
+    [[nodiscard]] std::vector<LedgerEntry> entries_on(ino_t inode) const;
 
     /// On an error nothing is noted, and the change must not be made.
     std::error_code put(const LedgerEntry& entry);
-    void drop(ino_t inode, cgroup::Knob knob);
+    void drop(ino_t inode, cgroup::Setting setting);
 
 private:
     /// False if the file is from an earlier boot.

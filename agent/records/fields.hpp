@@ -56,6 +56,11 @@ struct ActionRecord {
     Outcome outcome;
 };
 
+struct BranchRecord {
+    std::string cgroup;
+    bool cpu_weight_managed = false;
+};
+
 struct Exit {
     std::string ended_by;
 };
@@ -117,6 +122,7 @@ void describe(Is<policy::Profile> auto& profile, auto&& field) {
     field("holds_agent", profile.holds_agent, "The agent itself runs in it");
     field("memory_request_bytes", profile.memory_request_bytes, "What it asked for", "memory_request_bytes");
     field("memory_limit_bytes", profile.memory_limit_bytes, "The cgroup's hard limit, or that of a parent which holds no other container");
+    field("memory_low_chosen_bytes", profile.memory_low_chosen_bytes, "Its `memory.low`, if somebody other than the agent has set that");
     field("cpu_weight", profile.cpu_weight, "As read, on the v2 scale", "cpu_weight");
     field("cpu_weight_managed", profile.cpu_weight_managed, "The agent may set the weight");
     field("cpu_weight_on_parent", profile.cpu_weight_on_parent, "The weight is that of its Quadlet service or ECS task");
@@ -132,11 +138,31 @@ void describe(Is<policy::Usage> auto& usage, auto&& field) {
     field("memory_shared_own_bytes", usage.memory_shared_own_bytes, "How much of the shared part would die with it; opportunistic containers only");
     field("memory_huge_bytes", usage.memory_huge_bytes, "Its surplus huge pages, while the host has any; opportunistic containers only");
     field("memory_swap_bytes", usage.memory_swap_bytes, "Swapped out");
+    field("memory_cache_bytes", usage.memory_cache_bytes, "Page cache that the kernel may drop, so without any under `memory.min`");
+    field("memory_refault_bytes", usage.memory_refault_bytes, "What it has had to read again after the kernel reclaimed it, since the cgroup was made", "memory_refault_bytes_total");
     field("oom_kills", usage.oom_kills, "Processes of it that the kernel's OOM killer took");
     field("cpu_percent", usage.cpu_percent, "Over the last interval; 100 is one core");
     field("cpu_time_ms", usage.cpu_time_ms, "Since the cgroup was made");
     field("cpu_throttled_ms", usage.cpu_throttled_ms, "Time held back by a quota");
     field("memory_read_ms", usage.memory_read_ms, "When its memory was last read, by the node's `monotonic_ms`");
+}
+
+void describe(Is<policy::DiskUse> auto& use, auto&& field) {
+    field("device", use.device, "Its major and minor number");
+    field("disk", use.disk, "The kernel's name for the first disk underneath, which is the same for all devices that are stacked on each other");
+    field("read_bytes_per_s", use.read_bytes_per_s, "Read from the device");
+    field("write_bytes_per_s", use.write_bytes_per_s, "Written to it");
+    field("operations_per_s", use.operations_per_s, "Reads and writes");
+}
+
+void describe(Is<policy::Contention> auto& contention, auto&& field) {
+    field("cpu_stall_percent", contention.cpu_stall_percent, "Of the time since the reading before, how much it waited for a core while none of its own threads was on that core");
+    field("memory_stall_percent", contention.memory_stall_percent, "Likewise, how much some of its threads waited for memory");
+    field("io_stall_percent", contention.io_stall_percent, "Likewise for a disk");
+    field("disk_read_bytes_per_s", contention.disk_read_bytes_per_s, "From all disks, over the same time");
+    field("disk_write_bytes_per_s", contention.disk_write_bytes_per_s, "Likewise to them");
+    field("disks", contention.disks, "The [devices](#in-disks) that it has used in the last minute");
+    field("cpus", contention.cpus, "The cores that it may run on, if not all; read while it competes with batch work");
 }
 
 void describe(Is<policy::Share> auto& share, auto&& field) {
@@ -154,11 +180,19 @@ void describe(Is<policy::Share> auto& share, auto&& field) {
 void describe(Is<policy::Container> auto& container, auto&& field) {
     field("instance", container.instance, "Numbers the containers in the order in which this agent saw them; a restart gets a new one");
     describe(container.usage, field);
+    describe(container.contention, field);
 }
 
 void describe(Is<Treatment> auto& treatment, auto&& field) {
     field("state", treatment.state, "`running`, or the strongest of the agent's measures that is in force: `throttled`, `frozen`, `terminating`, `killed`");
+    field("memory_cache_in_use_bytes", treatment.memory_cache_in_use_bytes, "The cache that it has been seen to need, which counts as used", "memory_cache_in_use_bytes");
+    field("memory_low_target_bytes", treatment.memory_low_target_bytes, "The `memory.low` that the agent wants");
     describe(treatment.share, field);
+}
+
+void describe(Is<BranchRecord> auto& branch, auto&& field) {
+    field("cgroup", branch.cgroup, "The path under the cgroup root");
+    field("cpu_weight_managed", branch.cpu_weight_managed, "Nobody else has chosen its weight");
 }
 
 void describe(Is<policy::Pool> auto& pool, auto&& field) {
@@ -166,11 +200,12 @@ void describe(Is<policy::Pool> auto& pool, auto&& field) {
     field("memory_capacity_bytes", pool.memory_capacity_bytes, "Its limit, or `memory.high` if that is lower", "memory_capacity_bytes");
     field("memory_usage_bytes", pool.memory_usage_bytes, "All that is charged to it, page cache included");
     field("memory_unreclaimable_bytes", pool.memory_unreclaimable_bytes, "What the kernel cannot drop, by the pool's own figures");
+    field("memory_pinned_bytes", pool.memory_pinned_bytes, "Cache in it that is under `memory.min`; read while it holds batch work");
     field("memory_read_ms", pool.memory_read_ms, "When those were last read, by the node's `monotonic_ms`");
 }
 
 void describe(Is<PoolSummary> auto& summary, auto&& field) {
-    field("memory_used_bytes", summary.memory_used_bytes, "The pool's unreclaimable memory, as preemption counts it", "memory_used_bytes");
+    field("memory_used_bytes", summary.memory_used_bytes, "The pool's unreclaimable memory and the cache in use, as preemption counts them", "memory_used_bytes");
     field("memory_headroom_bytes", summary.memory_headroom_bytes, "Room under the threshold; negative above it", "memory_headroom_bytes");
     field("containers", summary.containers, "How many it holds", "containers");
     field("watched", summary.watched, "It is watched between samples");
@@ -203,18 +238,26 @@ void describe(Is<policy::Node> auto& node, auto&& field) {
     field("host_memory_bytes", node.host_memory_bytes, "MemTotal less the huge page pool", "host_memory_bytes");
     field("host_memory_available_bytes", node.host_memory_available_bytes, "MemAvailable, plus the cache that ZFS would give back and the freed parts of transparent huge pages", "host_memory_available_bytes");
     field("host_memory_returnable_bytes", node.host_memory_returnable_bytes, "What the kernel can give back beyond that; read only above the threshold");
+    field("host_memory_per_cpu_bytes", node.host_memory_per_cpu_bytes, "The part of that which is free pages on the kernel's per-CPU lists");
+    field("host_memory_pinned_bytes", node.host_memory_pinned_bytes, "Cache that is under `memory.min`; read while there is batch work");
+    field("has_swap", node.has_swap, "The host has swap space");
+    field("has_memory_low", node.has_memory_low, "The kernel can protect a cgroup's memory, as on cgroup v2");
     field("memory_unread_growth_bytes", node.memory_unread_growth_bytes, "Growth on the host that the containers' readings do not show");
     field("memory_unread_shrink_bytes", node.memory_unread_shrink_bytes, "Likewise for a fall, since every container was last read");
     field("cores", node.cores, "What containers may use together", "cores");
     field("vcores", node.vcores, "The same in vcores");
+    field("host_cores", node.host_cores, "The host's online CPUs");
+    field("host_cores_used", node.host_cores_used, "How many were not idle in the last interval, whoever had them", "host_used_cores");
+    field("host_cores_stolen", node.host_cores_stolen, "The part of that which the hypervisor took", "host_stolen_cores");
     field("oom_kills", node.oom_kills, "Kills by the kernel's OOM killer since boot");
 }
 
 void describe(Is<NodeSummary> auto& summary, auto&& field) {
     field("memory_used_bytes", summary.memory_used_bytes, "The containers' unreclaimable memory", "memory_used_bytes");
     field("memory_headroom_bytes", summary.memory_headroom_bytes, "Room under the threshold, for the containers or the host, whichever is less; negative above it", "memory_headroom_bytes");
+    field("host_cache_in_use_bytes", summary.host_cache_in_use_bytes, "Cache that the kernel calls available, and that counts as used", "host_cache_in_use_bytes");
     field("cpu_used", summary.cpu_used, "The containers' part of the cores, 0 to 1", "cpu_used_ratio");
-    field("cpu_streak", summary.cpu_streak, "Samples in a row above the CPU threshold", "cpu_streak");
+    field("cpu_streak", summary.cpu_streak, "Samples in a row above the CPU threshold, or with guaranteed work waiting behind batch work", "cpu_streak");
     field("reclaim_memory_bytes", summary.reclaim_memory_bytes, "Use above the threshold, over-allocated or not", "reclaim_memory_bytes");
     field("reclaim_cpu", summary.reclaim_cpu, "Likewise as a part of the cores, in the sample that ends a streak");
     field("containers", summary.containers, "How many are counted", "containers");
@@ -245,11 +288,11 @@ void describe(Is<policy::QueueStatistics> auto& queue, auto&& field) {
 
 void describe(Is<ActionRecord> auto& record, auto&& field) {
     auto& action = record.action;
-    field("action", action.verb, "`set_weight`, `warn`, `terminate`, `kill`, `throttle`, `freeze`, `release` or `no_victim`");
+    field("action", action.verb, "`set_weight`, `rank`, `warn`, `terminate`, `kill`, `throttle`, `freeze`, `release` or `no_victim`");
     field("id", record.outcome.id, "The container's");
     field("name", record.outcome.name, "The container's");
-    field("cgroup", record.outcome.cgroup, "The container's");
-    field("reason", action.reason, "`shares`, `memory`, `cpu`, `queue` or `intra_queue`");
+    field("cgroup", record.outcome.cgroup, "The container's or, in a `rank`, maybe one above containers");
+    field("reason", action.reason, "`shares`, `memory`, `cpu`, `disk`, `queue` or `intra_queue`");
     field("applied", record.outcome.applied, "False in observe mode, in `replay`, for `no_victim`, and on an error");
     field("error", record.outcome.error, "Why it could not be done");
     field("why", action.why, "The cause in words, with its figures");
@@ -261,6 +304,10 @@ void describe(Is<ActionRecord> auto& record, auto&& field) {
     field("cpu_percent", action.cpu_percent, "The container's, at the decision");
     field("cpu_limit_cores", action.cpu_limit_cores, "The new limit; null in a `release` that lifts it altogether");
     field("cpu_weight_target", action.cpu_weight_target, "The new weight; in a `terminate` or a `kill`, one that lets a starved victim exit");
+    field("memory_low_bytes", action.memory_low_bytes, "In a `rank` for memory, the new `memory.low`");
+    field("device", action.device, "In a `throttle` or `release` for a disk, the device's numbers");
+    field("disk_read_limit_bytes_per_s", action.disk_read_limit_bytes_per_s, "The new limit there; null in a `release` that lifts it altogether");
+    field("disk_write_limit_bytes_per_s", action.disk_write_limit_bytes_per_s, "Likewise");
     field("deadline_in_ms", action.deadline_in_ms, "Time from `warn` to `terminate`, or from `terminate` to `kill`");
 }
 

@@ -8,6 +8,7 @@
 #include <boost/json/parser.hpp>
 #include <boost/json/serialize.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -26,7 +27,7 @@ std::string_view text_of(const json::value& value) {
 struct RecordReader::Parsed {
     /// Fields are mostly asked for in the order in which they were written, so the one after the last hit comes first.
     const json::value* find(std::string_view name) {
-        const json::object& members = record->get_object();
+        const json::object& members = *object;
         const auto* found = next != members.end() && next->key() == name ? next : members.find(name);
         if (found == members.end()) return nullptr;
         next = found + 1;
@@ -43,7 +44,14 @@ struct RecordReader::Parsed {
     json::monotonic_resource memory{room.data(), room.size()};
     json::parser parser;
     std::optional<json::value> record;
+    /// The record, or an object inside it.
+    const json::object* object = nullptr;
     json::object::const_iterator next = nullptr;
+
+    void enter(const json::object& members) {
+        object = &members;
+        next = members.begin();
+    }
 };
 
 RecordReader::RecordReader(int figure_bits) : parsed_(new Parsed), figure_bits_(figure_bits) {}
@@ -57,7 +65,7 @@ std::string RecordReader::parse(std::string_view line) {
     parsed_->parser.write(line, error);
     if (error) return error.message();
     if (!parsed_->record.emplace(parsed_->parser.release()).is_object()) return "not an object";
-    parsed_->next = parsed_->record->get_object().begin();
+    parsed_->enter(parsed_->record->get_object());
     return {};
 }
 
@@ -144,6 +152,19 @@ void RecordReader::read_field(std::string_view name, policy::Labels& labels) {
     for (const auto& pair : found->get_object()) {
         if (!pair.value().is_string()) reject(name, "an object of text values");
         labels.emplace(pair.key(), text_of(pair.value()));
+    }
+}
+
+void RecordReader::read_field(std::string_view name, std::vector<policy::DiskUse>& disks) {
+    const auto* found = parsed_->find_value(name);
+    if (found == nullptr) return;
+    if (!found->is_array() || !std::ranges::all_of(found->get_array(), &json::value::is_object))
+        reject(name, "a list of objects");
+    for (const auto& item : found->get_array()) {
+        parsed_->enter(item.get_object());
+        policy::DiskUse& use = disks.emplace_back(get<policy::DiskUse>());
+        if (use.disk.empty()) use.disk = use.device;
+        parsed_->enter(parsed_->record->get_object());
     }
 }
 

@@ -39,6 +39,7 @@ public:
     void read_field(std::string_view name, policy::WallTime& value);
     void read_field(std::string_view name, std::set<std::string>& values);
     void read_field(std::string_view name, policy::Labels& labels);
+    void read_field(std::string_view name, std::vector<policy::DiskUse>& disks);
     /// Derived from the config, so never needed from a record.
     void read_field(std::string_view, std::map<std::string, policy::QueueColumn>&) {}
 

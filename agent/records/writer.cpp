@@ -2,6 +2,7 @@
 
 #include "agent/base/escape.hpp"
 #include "agent/base/units.hpp"
+#include "policy/ranks.hpp"
 
 #include <fmt/format.h>
 
@@ -70,15 +71,27 @@ void append_value(std::string& out, const std::map<std::string, policy::QueueCol
     out += '}';
 }
 
+void append_value(std::string& out, const std::vector<policy::DiskUse>& disks) {
+    out += '[';
+    for (const policy::DiskUse& use : disks) {
+        if (out.back() != '[') out += ',';
+        const auto start = out.size();
+        append_fields(out, use);
+        out[start] = '{';
+        out += '}';
+    }
+    out += ']';
+}
+
 ActionRecord make_action_record(const policy::Action& action, const Stamp& stamp) {
-    ActionRecord record{stamp, action, {}};
+    ActionRecord record{stamp, action, {{}, {}, action.cgroup, false, {}}};
     if (action.profile) record.outcome = {action.profile->id, action.profile->name, action.profile->cgroup, false, {}};
     return record;
 }
 
 void SnapshotWriter::append(std::string& out, const Report& report, const std::vector<Standing>& standings) {
     const policy::Snapshot& snapshot = report.snapshot;
-    constexpr std::size_t usual_record_bytes = 1250;
+    constexpr std::size_t usual_record_bytes = 1600;
     out.reserve(out.size() + (snapshot.listed_count() + 1) * usual_record_bytes);
     std::string stamp_fields;
     append_fields(stamp_fields, report.stamp);
@@ -102,6 +115,10 @@ void SnapshotWriter::append(std::string& out, const Report& report, const std::v
     const auto pools = report.pool_summaries();
     for (std::size_t index = 0; index < pools.size(); ++index)
         append_record(out, "pool", stamp_fields, snapshot.pools[index], pools[index]);
+    for (const auto path : policy::closed_branches_above_batch(snapshot)) {
+        append_record(out, "branch", stamp_fields,
+                      BranchRecord{std::string(path), snapshot.branches.find(path)->second.cpu_weight_managed});
+    }
     for (const policy::Demand& demand : report.demands) append_record(out, "demand", stamp_fields, demand);
     for (const auto& queue : report.queues()) append_record(out, "queue", stamp_fields, queue);
     append_record(out, "node", stamp_fields, snapshot.node, report.summary());

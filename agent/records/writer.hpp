@@ -16,6 +16,7 @@ void append_value(std::string& out, const std::string& value);
 void append_value(std::string& out, policy::WallTime value);
 void append_value(std::string& out, const std::set<std::string>& values);
 void append_value(std::string& out, const std::map<std::string, policy::QueueColumn>& columns);
+void append_value(std::string& out, const std::vector<policy::DiskUse>& disks);
 
 template <Named Enum>
 void append_value(std::string& out, Enum value) {

@@ -49,7 +49,7 @@ void Replayer::take(std::string_view line, std::size_t number) {
         return foreign_.add(number);
     }
     const std::string type = reader_.word("type").value_or("");
-    if (type == "container" || type == "demand" || type == "pool") return take_member(type);
+    if (type == "container" || type == "demand" || type == "pool" || type == "branch") return take_member(type);
     if (type == "action") return take_outcome();
     if (type == "node") return take_node();
     if (type == "start") return take_start();
@@ -74,7 +74,7 @@ void Replayer::take_start() {
     last_seq_.reset();
     last_monotonic_ms_.reset();
     ++run_;
-    engine_.forget_callers();
+    engine_.forget_run();
     judged_tickets_.clear();
     for (auto& [id, known] : known_) {
         known.recorded_instance = 0;
@@ -83,11 +83,12 @@ void Replayer::take_start() {
 }
 
 void Replayer::discard_open_snapshot() {
-    for (const policy::Container& container : snapshot_.containers) {
-        if (const auto known = known_.find(container.profile->id); known != known_.end())
+    for (std::size_t index = 0; index < snapshot_.listed_count(); ++index) {
+        if (const auto known = known_.find(snapshot_.listed(index).profile->id); known != known_.end())
             known->second.last_snapshot = snapshots_;
     }
     snapshot_.containers.clear();
+    snapshot_.services.clear();
     snapshot_.pools.clear();
     snapshot_.demands.clear();
     snapshot_.branches.clear();
@@ -101,14 +102,21 @@ void Replayer::take_member(const std::string& type) {
     // A full disk can cost a snapshot its closing record.
     if (seq && open_seq_ && seq != open_seq_) discard_open_snapshot();
     open_seq_ = seq;
-    if (snapshot_.containers.size() + snapshot_.pools.size() + snapshot_.demands.size() >= cgroup::max_cgroups ||
-        open_bytes_ > most_bytes_in_snapshot) {
+    if (snapshot_.listed_count() + snapshot_.pools.size() + snapshot_.demands.size() >= cgroup::max_cgroups ||
+        snapshot_.branches.size() > cgroup::max_cgroups || open_bytes_ > most_bytes_in_snapshot) {
         throw InputError(fmt::format("a snapshot holds at most {} containers and 256 PiB; is a node record missing?",
                                      cgroup::max_cgroups));
     }
     if (type == "container") return take_container();
     if (type == "demand") {
         open_bytes_ += static_cast<double>(snapshot_.demands.emplace_back(read_demand(reader_)).total_bytes());
+        return;
+    }
+    if (type == "branch") {
+        const auto record = reader_.get<BranchRecord>();
+        policy::Branch& branch = snapshot_.branches[record.cgroup];
+        branch.holds_only_containers = true;
+        branch.cpu_weight_managed = record.cpu_weight_managed;
         return;
     }
     const policy::Pool& pool = snapshot_.pools.emplace_back(reader_.get<policy::Pool>());
@@ -121,7 +129,7 @@ void Replayer::take_outcome() {
     const auto known = known_.find(reader_.text("id"));
     const auto verb = parse_name<policy::Verb>(reader_.text("action"));
     if (known == known_.end() || !verb) return;
-    const auto own = untold_.find({known->second.instance, *verb});
+    const auto own = untold_.find({known->second.instance, *verb, reader_.text("device")});
     if (own == untold_.end() || own->second.first != reader_.get<Stamp>().seq) return;
     const Outcome outcome = reader_.get<ActionRecord>().outcome;
     if (outcome.applied || !outcome.error.empty()) engine_.note_outcome(own->second.second, outcome.applied);
@@ -150,10 +158,11 @@ void Replayer::take_container() {
     policy::Container container = read_container(reader_, *profile, treatment);
     reader_.read_field("labels", profile->labels);
     saw_labels_ = saw_labels_ || !profile->labels.empty();
-    if (!apply_rules(*profile)) return;
+    const bool is_counted = apply_rules(*profile);
     container.instance = identify(*profile, container.instance);
     container.profile = profile;
     open_bytes_ += static_cast<double>(policy::used_bytes(container) + policy::allocated_bytes(container));
+    if (!is_counted) return snapshot_.services.push_back(std::move(container));
     if (treatment.share.has_cpu_rivals)
         snapshot_.branches[std::string(policy::weight_parent(*profile))].holds_processes = true;
     states_.push_back(treatment.state);
@@ -226,8 +235,9 @@ void Replayer::take_node() {
     last_seq_ = stamp.seq;
 
     policy::Node& node = snapshot_.node = {};
-    node.cores = node.vcores = 0;
+    node.cores = node.vcores = node.host_cores = 0;
     reader_.read(node);
+    if (node.host_cores == 0) node.host_cores = node.cores;
     if (node.vcores == 0) node.vcores = node.cores;
     apply_node_config(config_.node, node);
     if (node.memory_capacity_bytes == 0) reader_.reject("memory_capacity_bytes", "a size above 0");
@@ -244,7 +254,7 @@ void Replayer::take_node() {
     follow_recorded_releases();
     decided_(stamp, snapshot_, plan, engine_.history());
     for (const policy::Action& action : plan.actions) {
-        if (action.profile) untold_[{action.instance, action.verb}] = {stamp.seq, action};
+        if (action.profile) untold_[{action.instance, action.verb, action.device}] = {stamp.seq, action};
     }
     constexpr std::int64_t snapshots_to_wait = 1'000;
     std::erase_if(untold_,
@@ -253,6 +263,7 @@ void Replayer::take_node() {
     ++snapshots_;
     std::erase_if(known_, [&](const auto& entry) { return entry.second.last_snapshot < snapshots_; });
     snapshot_.containers.clear();
+    snapshot_.services.clear();
     discard_open_snapshot();
     open_seq_.reset();
 }

@@ -59,7 +59,7 @@ private:
     std::vector<policy::State> states_;  ///< As recorded, for each of its containers.
     policy::Engine engine_;
     /// The engine's actions, with their snapshots' numbers, until the log tells how the same one went.
-    std::map<std::pair<policy::Instance, policy::Verb>, std::pair<std::int64_t, policy::Action>> untold_;
+    std::map<std::tuple<policy::Instance, policy::Verb, std::string>, std::pair<std::int64_t, policy::Action>> untold_;
     std::set<std::int64_t> judged_tickets_;
     std::optional<Mode> mode_;
     std::unordered_map<std::string, Known> known_;

@@ -60,7 +60,7 @@ void Reporter::report_snapshot(Report report) {
 
 void Reporter::report_action(const ActionRecord& record) {
     // Weights come by the thousand, and must not push a kill out of a full backlog.
-    const Worth worth = record.action.verb == policy::Verb::set_weight ? Worth::routine : Worth::action;
+    const Worth worth = policy::is_ranking(record.action.verb) ? Worth::routine : Worth::action;
     formatter_.run([this, record, worth] { records_.write(record_line("action", record.stamp, record), worth); });
 }
 

@@ -43,17 +43,65 @@ void Branches::reread_limit(const std::string& path) {
     if (std::exchange(branch.ceiling, ceiling) != ceiling && branch.containers > 1) pools_changed_ = true;
 }
 
-void Branches::refresh(std::int64_t period_ms) {
-    const auto is_counted = [&](const std::string& child) {
+void Branches::note_change(const std::string& path) {
+    if (const auto found = branches_.find(path); found != branches_.end()) found->second.due_ms = 0;
+    reread_limit(path);
+}
+
+void Branches::read_rivals(const std::string& path) {
+    const auto rivalry = cgroup::read_rivalry(context_.mounts, path, [&](const std::string& child) {
         return tree_.is_container(child) || branches_.contains(child);
-    };
+    });
+    const auto weight = rivalry.own_kernel_weight;
+    const bool is_managed =
+        weight && value_before_(cgroup::address_at(context_.mounts, path), cgroup::Knob::branch_weight, weight)
+                          .value_or(*weight) == cgroup::default_kernel_weight(context_.mounts.version);
+    snapshot_.branches[path] = {rivalry.own_weight, rivalry.rival_weight, rivalry.holds_processes,
+                                weight && !rivalry.holds_processes && !rivalry.holds_strangers, is_managed};
+}
+
+void Branches::refresh(std::int64_t period_ms) {
     for (auto& [path, branch] : branches_) {
         if (context_.clock.now_ms() < branch.due_ms) continue;
         branch.due_ms = context_.clock.now_ms() + period_ms;
-        const auto rivalry = cgroup::read_rivalry(context_.mounts, path, is_counted);
-        snapshot_.branches[path] = {rivalry.own_weight, rivalry.rival_weight, rivalry.holds_processes};
+        read_rivals(path);
         reread_limit(path);
     }
+}
+
+void Branches::read_new_above(std::string_view cgroup) {
+    while (!(cgroup = policy::parent_path(cgroup)).empty()) {
+        if (!snapshot_.branches.contains(cgroup)) read_rivals(std::string(cgroup));
+    }
+}
+
+void Branches::read_pins(bool has_batch) {
+    const auto total = [](const cgroup::Pins& pins, const std::string& top) {
+        return pins.contains(top) ? pins.at(top) : 0;
+    };
+    for (policy::Pool& pool : snapshot_.pools) pool.memory_pinned_bytes.reset();
+    snapshot_.node.host_memory_pinned_bytes.reset();
+    pins_.clear();
+    if (!has_batch || !context_.mounts.is_v2()) return;
+    pins_ = cgroup::read_pins(context_.mounts, "");
+    snapshot_.node.host_memory_pinned_bytes = total(pins_, "");
+    for (const policy::Container& job : snapshot_.containers) {
+        if (job.profile->service_class != policy::Class::opportunistic) continue;
+        policy::for_each_pool(snapshot_.pools, job.pool, [&](std::size_t index) {
+            policy::Pool& pool = snapshot_.pools[index];
+            if (pool.memory_pinned_bytes) return;
+            const std::string top = pool.cgroup == "/" ? "" : pool.cgroup;
+            cgroup::Pins inside = cgroup::read_pins(context_.mounts, top);
+            pool.memory_pinned_bytes = total(inside, top);
+            pins_.merge(inside);
+        });
+    }
+}
+
+policy::Count Branches::droppable_cache_bytes(const std::string& cgroup, const cgroup::MemoryStat& memory) const {
+    const auto bytes = memory.cache_bytes();
+    const auto pin = pins_.find(cgroup);
+    return bytes && pin != pins_.end() ? std::max<std::int64_t>(0, *bytes - pin->second) : bytes;
 }
 
 bool Branches::publish_pools() {

@@ -2,19 +2,23 @@
 #pragma once
 
 #include "agent/discovery/discovery.hpp"
+#include "cgroup/pins.hpp"
 
 namespace cgwarden {
 
 class Branches {
 public:
-    Branches(Context& context, const cgroup::Tree& tree, policy::Snapshot& snapshot)
-        : context_(context), tree_(tree), snapshot_(snapshot) {}
+    Branches(Context& context, const cgroup::Tree& tree, policy::Snapshot& snapshot,
+             const cgroup::ValueBefore& value_before)
+        : context_(context), tree_(tree), snapshot_(snapshot), value_before_(value_before) {}
 
     void add_container(std::string_view cgroup, policy::Instance instance) { count(cgroup, instance, 1); }
     void remove_container(std::string_view cgroup, policy::Instance instance) { count(cgroup, instance, -1); }
-    void reread_limit(const std::string& path);
+    void note_change(const std::string& path);
     /// Reads the branches that are new, whose children have changed, or that would otherwise grow stale.
     void refresh(std::int64_t period_ms);
+    /// Reads the branches above a container that have never been read.
+    void read_new_above(std::string_view cgroup);
     void refresh_soon() {
         for (auto& [path, branch] : branches_) branch.due_ms = 0;
     }
@@ -24,6 +28,11 @@ public:
     /// Brings the snapshot's list of pools up to date, and returns whether it has changed.
     bool publish_pools();
     void read_pool(policy::Pool& pool, bool usage_only = false);
+    /// Reads the cache under `memory.min` on the host, and in the pools that hold batch work.
+    void read_pins(bool has_batch);
+    /// The cgroup's cache, less that.
+    [[nodiscard]] policy::Count droppable_cache_bytes(const std::string& cgroup,
+                                                      const cgroup::MemoryStat& memory) const;
     /// The unreclaimable memory of the top-level cgroups that hold containers; empty if one lies outside them.
     [[nodiscard]] policy::Count read_top_level_bytes() const;
 
@@ -52,10 +61,14 @@ private:
     };
 
     void count(std::string_view cgroup, policy::Instance instance, int change);
+    void reread_limit(const std::string& path);
+    void read_rivals(const std::string& path);
 
     Context& context_;
     const cgroup::Tree& tree_;
     policy::Snapshot& snapshot_;
+    const cgroup::ValueBefore& value_before_;
+    cgroup::Pins pins_;
     std::map<std::string, Branch, std::less<>> branches_;
     std::vector<policy::Instance> affected_;
     bool pools_changed_ = false;

@@ -64,6 +64,11 @@ bool Meter::stat_may_be_news(policy::Count usage_bytes, const cgroup::Limits& li
 void Meter::update_memory(bool ends_interval, policy::Usage& usage) {
     usage.memory_unreclaimable_bytes = memory_.unreclaimable_bytes;
     usage.memory_shared_bytes = memory_.shared_bytes;
+    static const auto page_bytes = ::sysconf(_SC_PAGESIZE);
+    // Past what a record can hold, it starts over.
+    constexpr std::int64_t most_pages = std::int64_t{1} << 33;
+    usage.memory_refault_bytes =
+        memory_.refaulted_pages ? *memory_.refaulted_pages % most_pages * page_bytes : policy::Count{};
     usage.memory_working_set_bytes.reset();
     if (usage.memory_usage_bytes && memory_.inactive_file_bytes) {
         usage.memory_working_set_bytes =

@@ -7,15 +7,16 @@
 
 namespace cgwarden {
 
-Roster::Roster(Context& context, Discovery& discovery, policy::Snapshot& snapshot, WeightBefore weight_before)
-    : branches(context, discovery.tree(), snapshot),
+Roster::Roster(Context& context, Discovery& discovery, policy::Snapshot& snapshot,
+               const cgroup::ValueBefore& value_before)
+    : branches(context, discovery.tree(), snapshot, value_before),
       services(
-          context, discovery,
-          snapshot, [this](auto instance) -> const auto& { return containers_[slots_.at(instance)].usage; }),
+          context, discovery, snapshot, branches,
+          value_before, [this](auto instance) -> const auto& { return containers_[slots_.at(instance)].usage; }),
       context_(context),
       discovery_(discovery),
       snapshot_(snapshot),
-      weight_before_(std::move(weight_before)),
+      value_before_(value_before),
       holdings_(context.loop, context.clock, [this](policy::Instance instance, std::int64_t own_bytes) {
           const auto slot = slot_of(instance);
           if (!slot) return;
@@ -34,9 +35,13 @@ std::optional<std::size_t> Roster::slot_of(policy::Instance instance) const {
 void Roster::apply(const Discovery::Events& events) {
     using Kind = Discovery::Event::Kind;
     for (const auto& [kind, cgroup, path] : events) {
-        if (kind == Kind::branch) branches.reread_limit(path);
+        if (kind == Kind::branch) {
+            branches.note_change(path);
+            news_.touched.push_back(path);
+        }
         if (cgroup && cgroup->facts.match.role == cgroup::Role::service) {
             services.apply(kind, cgroup);
+            news_.touched.push_back(cgroup->facts.cgroup);
             continue;
         }
         if (kind == Kind::arrived) add(cgroup);
@@ -120,11 +125,11 @@ void Roster::read_settings(std::size_t slot) {
     Facts& facts = tracked_[slot].cgroup->facts;
     policy::Container& container = containers_[slot];
     const Branches::Solitude solitude = branches.solitude_of(facts.cgroup);
-    const cgroup::Limits limits = reader.read_limits(solitude.in_parent);
+    const cgroup::Limits limits = reader.read_limits(solitude.in_parent, value_before_);
     // A cgroup that is being removed reads as unlimited, which it never was.
     if (container.profile && limits != facts.limits && !reader.address().open_in_tree()) return;
-    const auto weight_before =
-        weight_before_(limits.weight_is_on_parent ? *reader.own_parent() : reader.address(), limits.kernel_weight);
+    const auto weight_before = value_before_(limits.weight_is_on_parent ? *reader.own_parent() : reader.address(),
+                                             cgroup::Knob::weight, limits.kernel_weight);
     const bool unchanged = container.profile && limits == facts.limits && weight_before == facts.kernel_weight_before &&
                            solitude.limit_bytes == facts.parent_limit_bytes &&
                            container.profile->holds_agent == facts.holds_agent;
@@ -153,6 +158,7 @@ void Roster::resolve(std::size_t slot) {
     }
     // Not make_shared, whose block would last as long as the weak pointers of cached texts.
     containers_[slot].profile = std::make_unique<const policy::Profile>(std::move(resolved.profile));
+    if (containers_[slot].profile->service_class == policy::Class::opportunistic) branches.read_new_above(facts.cgroup);
     holdings_.update(tracked, containers_[slot], context_.host.memory().surplus_huge_bytes);
     news_.changed.push_back(containers_[slot].instance);
 }
@@ -169,6 +175,7 @@ void Roster::measure(std::size_t slot, Meter::Request request) {
     const policy::Usage before = usage;
     const bool may_be_empty = tracked.meter.measure(cgroup.reader, cgroup.facts.limits, request,
                                                     host.has_swap || !host.total_bytes, context_.clock, usage);
+    usage.memory_cache_bytes = branches.droppable_cache_bytes(cgroup.facts.cgroup, tracked.meter.memory());
     const bool announces_itself = cgroup.watched && discovery_.tree().announces_population();
     const bool lost_cpu = before.cpu_time_ms && !usage.cpu_time_ms;
     const bool lost_memory = before.memory_unreclaimable_bytes && !usage.memory_unreclaimable_bytes;

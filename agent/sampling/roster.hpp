@@ -22,15 +22,13 @@ struct Departure {
 struct News {
     std::vector<policy::Instance> changed;  ///< Arrived, or changed in profile, settings or processes.
     std::vector<Departure> departed;
+    std::vector<std::string> touched;  ///< The branches and services that have come, gone or been written to.
     bool pools_changed = false;
 };
 
-/// Given a cgroup and its weight: the weight from before, if the present one is the agent's own.
-using WeightBefore = std::function<policy::Count(const cgroup::Address&, policy::Count)>;
-
 class Roster {
 public:
-    Roster(Context& context, Discovery& discovery, policy::Snapshot& snapshot, WeightBefore weight_before);
+    Roster(Context& context, Discovery& discovery, policy::Snapshot& snapshot, const cgroup::ValueBefore& value_before);
 
     Branches branches;
     Services services;
@@ -68,7 +66,7 @@ private:
     Context& context_;
     Discovery& discovery_;
     policy::Snapshot& snapshot_;
-    WeightBefore weight_before_;
+    const cgroup::ValueBefore& value_before_;
     std::vector<policy::Container>& containers_ = snapshot_.containers;
     std::vector<Tracked> tracked_;
     std::unordered_map<policy::Instance, std::size_t> slots_;

@@ -21,8 +21,11 @@ constexpr std::int64_t zones_last_ms = 20;
 
 }  // namespace
 
-Sampler::Sampler(Context context, WeightBefore weight_before)
-    : context_(std::move(context)), roster_(context_, discovery_, snapshot_, std::move(weight_before)) {
+Sampler::Sampler(Context context, cgroup::ValueBefore value_before)
+    : context_(std::move(context)),
+      value_before_(std::move(value_before)),
+      roster_(context_, discovery_, snapshot_, value_before_) {
+    snapshot_.node.has_memory_low = context_.mounts.is_v2() && context_.mounts.offers(cgroup::Controller::memory);
     snapshot_.node.host_cores = cgroup::Host::online_cores();
     read_host();
     if (!context_.host.memory().total_bytes && !context_.config.node.memory_bytes) {
@@ -39,6 +42,7 @@ std::int64_t Sampler::refresh_period_ms() const {
 void Sampler::start() {
     const auto began_ms = context_.clock.now_ms();
     for (discovery_.begin_rescan(true); discovery_.tree().is_rescanning();) roster_.apply(discovery_.continue_rescan());
+    neighbours_.begin_sample();
     finish_look(began_ms);
 }
 
@@ -47,6 +51,8 @@ void Sampler::begin_sample(std::int64_t interval_ms, std::int64_t headroom_bytes
     const Depth depth = roster_.drift.begin_sample(headroom_bytes) ? Depth::busy : Depth::quick;
     snapshot_.node.host_cores = cgroup::Host::online_cores();
     catch_up();
+    neighbours_.begin_sample();
+    roster_.branches.read_pins(neighbours_.has_batch());
     discovery_.begin_rescan(false);
     sweep_ = Sweep{{depth, interval_ms}, context_.clock.now_ms(), roster_.read_host_oom_kills()};
 }
@@ -113,7 +119,10 @@ void Sampler::sample(std::size_t slot) {
         // Nothing announces a process that joins a cgroup further down, or is born into one.
         roster_.news().changed.push_back(cgroup.instance);
     }
-    roster_.measure(slot, {refresh ? Depth::full : sweep_->request.depth, sweep_->request.interval_ms});
+    // A few refaults do not move its usage.
+    const bool is_lender = std::ranges::count(lenders_, cgroup.instance) > 0;
+    roster_.measure(slot, {refresh || is_lender ? Depth::full : sweep_->request.depth, sweep_->request.interval_ms});
+    neighbours_.sample(tracked, snapshot_.containers[slot], refresh);
     if (audit) roster_.check_presence(slot);
     if (sweep_->counts_oom_kills) roster_.count_oom_kills(slot);
     tracked.sampled = true;
@@ -124,10 +133,12 @@ bool Sampler::sample_next_service() {
     auto* service = roster_.services.sample_after(sweep_->last_service, sweep_->request, refresh_period_ms());
     if (service == nullptr) return false;
     sweep_->last_service = service->container.instance;
-    // The details cannot be told apart from those of containers inside.
+    // Its stalls and details cannot be told apart from those of containers inside.
     if (service->is_listed && !service->has_held_containers) {
+        neighbours_.sample(service->tracked, service->container, service->is_refreshed);
         refresh_details(service->tracked);
     } else {
+        service->container.contention = {};
         service->tracked.details.reset();
         service->tracked.details_due_ms = 0;
     }
@@ -157,6 +168,7 @@ void Sampler::look(policy::Trigger trigger, const std::vector<policy::Level>& le
     measure(signalled_);
     if (!levels.empty()) measure(roster_.drift.movers());
     if (trigger == policy::Trigger::watch) {
+        measure(lenders_);
         read_pools(levels, false);
     } else {
         for (policy::Pool& pool : snapshot_.pools) roster_.branches.read_pool(pool);
@@ -185,8 +197,39 @@ void Sampler::reread(const policy::Stale& stale) {
 void Sampler::measure(const std::vector<policy::Instance>& instances) {
     for (const auto instance : instances) {
         if (const auto slot = slot_of(instance)) roster_.measure(*slot, {});
+        if (const auto service = roster_.services.all().find(instance); service != services().end()) {
+            roster_.services.measure(service->second, {});
+            roster_.services.publish();
+        }
     }
     roster_.settle();
+}
+
+const cgroup::Address* Sampler::address_of(policy::Instance instance) const {
+    if (const auto slot = slot_of(instance)) return &tracked(*slot).cgroup->reader.address();
+    const auto service = services().find(instance);
+    return service == services().end() ? nullptr : &service->second.tracked.cgroup->reader.address();
+}
+
+void Sampler::heed(const policy::Alert& alert) {
+    lenders_ = alert.lenders;
+    host_cache_bytes_ = alert.host_cache_bytes;
+    if (alert.disk_users) neighbours_.watch_closely(*alert.disk_users);
+}
+
+void Sampler::for_each_workload(const std::function<void(Tracked&, policy::Container&)>& visit) {
+    for (std::size_t slot = 0; slot < snapshot_.containers.size(); ++slot)
+        visit(roster_.tracked()[slot], snapshot_.containers[slot]);
+    for (auto& [instance, service] : roster_.services.all()) {
+        if (!service.has_held_containers) visit(service.tracked, service.container);
+    }
+}
+
+void Sampler::begin_glance() { for_each_workload(std::bind_front(&Neighbours::begin_glance, &neighbours_)); }
+
+void Sampler::end_glance() {
+    for_each_workload(std::bind_front(&Neighbours::end_glance, &neighbours_));
+    roster_.services.publish();
 }
 
 void Sampler::finish_look(policy::Count swept_since_ms) {
@@ -224,16 +267,19 @@ void Sampler::read_host() {
     policy::Node& node = snapshot_.node;
     node.host_memory_bytes = memory.total_bytes;
     node.host_memory_available_bytes = memory.available_bytes;
+    node.has_swap = memory.has_swap;
     node.memory_capacity_bytes = memory.total_bytes.value_or(node.memory_capacity_bytes);
     node.vcores = node.cores = node.host_cores;
     apply_node_config(context_.config.node, node);
     roster_.drift.note_host(memory.committed_bytes);
 
-    if (!policy::host_is_over_threshold(node, context_.config.policy)) {
-        node.host_memory_returnable_bytes.reset();
+    if (!policy::host_is_over_threshold(node, context_.config.policy, host_cache_bytes_)) {
+        node.host_memory_returnable_bytes = node.host_memory_per_cpu_bytes = {};
         zones_due_ms_ = 0;
     } else if (const auto now_ms = context_.clock.now_ms(); now_ms >= zones_due_ms_) {
-        node.host_memory_returnable_bytes = context_.host.read_returnable_bytes();
+        const auto returnable = context_.host.read_returnable();
+        node.host_memory_returnable_bytes = returnable ? returnable->bytes : policy::Count{};
+        node.host_memory_per_cpu_bytes = returnable ? returnable->per_cpu_bytes : policy::Count{};
         zones_due_ms_ = now_ms + zones_last_ms;
     }
 }

@@ -1,6 +1,7 @@
 // The only writer of the snapshot: what is read when, of the containers, the pools and the host.
 #pragma once
 
+#include "agent/sampling/neighbours.hpp"
 #include "agent/sampling/roster.hpp"
 #include "policy/plan.hpp"
 
@@ -9,7 +10,7 @@ namespace cgwarden {
 class Sampler {
 public:
     /// Throws if the node's memory cannot be told.
-    Sampler(Context context, WeightBefore weight_before);
+    Sampler(Context context, cgroup::ValueBefore value_before);
 
     [[nodiscard]] const policy::Snapshot& snapshot() const { return snapshot_; }
     [[nodiscard]] std::optional<std::size_t> slot_of(policy::Instance instance) const {
@@ -18,6 +19,8 @@ public:
     [[nodiscard]] const Tracked& tracked(std::size_t slot) const { return roster_.tracked()[slot]; }
     /// Listed or not.
     [[nodiscard]] const auto& services() const { return roster_.services.all(); }
+    /// Of a container or a service; null if it has gone.
+    [[nodiscard]] const cgroup::Address* address_of(policy::Instance instance) const;
     [[nodiscard]] Discovery& discovery() { return discovery_; }
     [[nodiscard]] News take_news() { return std::exchange(roster_.news(), {}); }
 
@@ -36,6 +39,12 @@ public:
     /// Makes the snapshot ready for a step: reads the host, the pools, the dying and, if there are levels, the movers.
     void look(policy::Trigger trigger, const std::vector<policy::Level>& levels, std::vector<policy::Demand> demands);
     void reread(const policy::Stale& stale);
+
+    /// Takes from a plan whom to read more often than the rest.
+    void heed(const policy::Alert& alert);
+    /// Between these two, the stalls and disk traffic of batch work and of the disks' main users are measured.
+    void begin_glance();
+    void end_glance();
 
     /// Reads the host's and the levels' quick counters, whatever the number of containers.
     void read_counters(const std::vector<policy::Level>& levels);
@@ -64,15 +73,20 @@ private:
     /// Returns false when all have been sampled.
     bool sample_next_service();
     void refresh_details(Tracked& tracked);
+    void for_each_workload(const std::function<void(Tracked&, policy::Container&)>& visit);
     void measure(const std::vector<policy::Instance>& instances);
     void read_pools(const std::vector<policy::Level>& levels, bool usage_only);
     void read_host();
     void finish_look(policy::Count swept_since_ms);
 
     Context context_;
+    cgroup::ValueBefore value_before_;
     policy::Snapshot snapshot_;
     Discovery discovery_{context_};
     Roster roster_;
+    Neighbours neighbours_{context_, snapshot_};
+    std::vector<policy::Instance> lenders_;
+    std::int64_t host_cache_bytes_ = 0;
     std::optional<Sweep> sweep_;
     std::vector<policy::Instance> signalled_;
     std::int64_t zones_due_ms_ = 0;

@@ -15,8 +15,8 @@ void take_away(std::optional<Figure>& whole, const std::optional<Figure>& part) 
 void take_away(Usage& whole, const Usage& part) {
     for (const auto figure :
          {&Usage::memory_usage_bytes, &Usage::memory_working_set_bytes, &Usage::memory_unreclaimable_bytes,
-          &Usage::memory_shared_bytes, &Usage::memory_shared_growth_bytes, &Usage::memory_swap_bytes, &Usage::oom_kills,
-          &Usage::cpu_time_ms})
+          &Usage::memory_shared_bytes, &Usage::memory_shared_growth_bytes, &Usage::memory_swap_bytes,
+          &Usage::memory_cache_bytes, &Usage::memory_refault_bytes, &Usage::oom_kills, &Usage::cpu_time_ms})
         take_away(whole.*figure, part.*figure);
     take_away(whole.cpu_percent, part.cpu_percent);
 }
@@ -56,7 +56,7 @@ void Services::note_container(const policy::Container& container, const std::str
 
 void Services::read_settings(Service& service) {
     ContainerCgroup& cgroup = *service.tracked.cgroup;
-    cgroup.facts.limits = cgroup.reader.read_limits(false);
+    cgroup.facts.limits = cgroup.reader.read_limits(false, value_before_);
     service.container.profile =
         std::make_unique<const policy::Profile>(resolve_profile(cgroup.facts, context_.config.rules).profile);
 }
@@ -71,6 +71,8 @@ void Services::measure(Service& service, Meter::Request request) {
     if (!context_.mounts.real) request.depth = Meter::Depth::full;
     service.tracked.meter.measure(cgroup.reader, limits, request, context_.host.memory().has_swap, context_.clock,
                                   service.whole);
+    service.whole.memory_cache_bytes =
+        branches_.droppable_cache_bytes(cgroup.facts.cgroup, service.tracked.meter.memory());
     if (request.depth == Meter::Depth::full) service.whole.oom_kills = cgroup.reader.read_oom_kills();
 
     Usage own = service.whole;
@@ -83,21 +85,26 @@ void Services::measure(Service& service, Meter::Request request) {
     service.container.usage = own;
 }
 
+void Services::publish() {
+    snapshot_.services.clear();
+    for (const auto& [instance, service] : all_) {
+        if (service.is_listed) snapshot_.services.push_back(service.container);
+    }
+}
+
 Services::Service* Services::sample_after(policy::Instance instance, Meter::Request request,
                                           std::int64_t refresh_period_ms) {
     const auto next = all_.upper_bound(instance);
     if (next == all_.end()) {
-        snapshot_.services.clear();
-        for (const auto& [key, service] : all_) {
-            if (service.is_listed) snapshot_.services.push_back(service.container);
-        }
+        publish();
         return nullptr;
     }
     Service& service = next->second;
     Tracked& tracked = service.tracked;
     request.depth = Meter::Depth::quick;
     // One that is not listed cannot grow without using CPU, which a quick reading sees.
-    if (service.is_listed && context_.clock.now_ms() >= tracked.refresh_due_ms) {
+    service.is_refreshed = service.is_listed && context_.clock.now_ms() >= tracked.refresh_due_ms;
+    if (service.is_refreshed) {
         tracked.refresh_due_ms = context_.clock.now_ms() + refresh_period_ms;
         request.depth = Meter::Depth::full;
         if (!tracked.cgroup->watched) read_settings(service);

@@ -1,7 +1,7 @@
 // The sampler's notes on one life of one container or service.
 #pragma once
 
-#include "agent/discovery/discovery.hpp"
+#include "agent/sampling/contention.hpp"
 #include "agent/sampling/meter.hpp"
 #include "cgroup/details.hpp"
 
@@ -25,6 +25,10 @@ struct Tracked {
     std::int64_t details_due_ms = 0;
     policy::Count cpu_time_at_details_ns = {};
     std::shared_ptr<const cgroup::Details> details = {};
+    std::unique_ptr<ContentionMeter> contention = {};  ///< From its first reading on.
+    policy::Count cpu_time_at_contention_ns = {};
+    policy::Count refaults_at_contention_bytes = {};
+    bool is_glanced_at = false;
 
     [[nodiscard]] bool is_signalled() const { return cgroup->signalled_pids.has_value(); }
 };

@@ -6,6 +6,8 @@ import sys
 
 SANDBOX = ["tests/harness/sandbox", sys.executable, "-B", "-u", "-m"]
 GUEST = ["tests/harness/guest", "--debian", "12", "--timeout", "2400"]
+SERVERS = ("postgresql", "redis-server", "systemd-oomd", "lvm2", "mdadm")
+NEIGHBOURS = ["tests/harness/guest", "--disks", "--timeout", "5400", *(w for s in SERVERS for w in ("--install", s))]
 BENCHMARKS = {
     "cost": [*SANDBOX, "tests.bench.cost", "10", "100", "1000", "500", "5000"],
     "cost-1000": [*SANDBOX, "tests.bench.cost", "1000"],
@@ -16,6 +18,8 @@ BENCHMARKS = {
     "race-pool": [*GUEST, "python3 -u -m tests.bench.race pool"],
     "distractions": [*SANDBOX, "tests.bench.distractions", "5000"],
     "redis": [*GUEST, "--install", "redis-server", "python3 -u -m tests.bench.redis"],
+    "neighbours": [*NEIGHBOURS, "--debian", "13", "python3 -u -m tests.bench.neighbours"],
+    "neighbours-12": [*NEIGHBOURS, "--debian", "12", "python3 -u -m tests.bench.neighbours --defenders none cgwarden"],
     "latency": [*SANDBOX, "tests.bench.latency"],
     "commands": [*SANDBOX, "tests.bench.commands"],
     "replay": [*SANDBOX, "tests.bench.replay"],

@@ -238,6 +238,18 @@ void cache(const Words& words) {
     rest();
 }
 
+/// browse FILE MIB PER_S [direct]: reads random pages from the start of a file, through the cache or past it.
+void browse(const Words& words) {
+    const int file = open(words.at(0).c_str(), O_RDONLY | (words.size() > 3 ? O_DIRECT : 0));
+    require(file >= 0 && posix_fadvise(file, 0, 0, POSIX_FADV_RANDOM) == 0, words[0]);
+    const auto pages = std::stoll(words.at(1)) * mebibyte / 4096;
+    const auto pause_ns = second_ns / std::stoll(words.at(2));
+    char* page = reserve(4096);
+    say_ready();
+    for (auto due_ns = now_ns();; sleep_until(due_ns = std::max<std::int64_t>(due_ns + pause_ns, now_ns())))
+        require(pread(file, page, 4096, random() % pages * 4096) > 0, "read");
+}
+
 /// lock FILE: pins pages that may be charged to another cgroup.
 void lock(const Words& words) {
     const int file = create(words.at(0));
@@ -370,9 +382,9 @@ int main(int count, char** arguments) try {
         require(execvp(command[0], command) == 0, words.at(0));
     }
     const std::map<std::string, void (*)(const Words&)> modes{
-        {"hold", hold}, {"cache", cache}, {"spin", spin},         {"fidget", fidget},
-        {"bomb", bomb}, {"race", race},   {"serve", serve},       {"reread", reread},
-        {"lock", lock}, {"hoard", hoard}, {"scribble", scribble}, {"tidy", tidy}};
+        {"hold", hold},         {"cache", cache}, {"spin", spin},     {"fidget", fidget}, {"bomb", bomb},
+        {"race", race},         {"serve", serve}, {"reread", reread}, {"lock", lock},     {"hoard", hoard},
+        {"scribble", scribble}, {"tidy", tidy},   {"browse", browse}};
     modes.at(mode)(words);
 } catch (const std::exception& error) {
     std::fprintf(stderr, "workload: bad usage (%s); the modes are described in its source\n", error.what());

@@ -82,6 +82,7 @@ struct StagedNode {
             if (action.verb == policy::Verb::terminate) victims.push_back(action.profile->name);
         }
         watch->aim(plan.alert);
+        sampler->heed(plan.alert);
         if (!plan.alert.wants_survey) return;
         sampler->begin_survey(false);
         finish_sweep(policy::Trigger::watch);

@@ -119,6 +119,21 @@ std::size_t check_containers(const Config& config, const cgroup::Mounts& mounts,
     return containers.size();
 }
 
+void check_isolation(const Config& config, const cgroup::Mounts& mounts, Findings& findings) {
+    const bool has_pressure = cgroup::read_path(config.node.proc_root + "/pressure/io").has_value();
+    findings.check(has_pressure && (mounts.is_v2() || !mounts.unified.empty()), "see stalls, and so defend disks",
+                   has_pressure ? "boot with systemd.unified_cgroup_hierarchy=1" : "boot with psi=1");
+    findings.check(mounts.offers(Controller::blkio), "slow batch work on a disk",
+                   "mount or delegate the io controller");
+    findings.check(mounts.is_v2(), "protect services' cache with memory.low, and slow buffered writes",
+                   "these need cgroup v2");
+    if (mounts.is_v2() && !mounts.protects_recursively)
+        findings.note(
+            "cgroup v2 is mounted without memory_recursiveprot, so a container's child cgroups are not protected");
+    findings.check(cgroup::has_cpu_idle(mounts), "make batch work yield the CPU at once",
+                   "cpu.idle needs Linux 5.15; until then batch work gets the lowest weight");
+}
+
 void check_kernel(const Config& config, const cgroup::Mounts& mounts, Findings& findings) {
     const auto containers = check_containers(config, mounts, findings);
     findings.note(fmt::format("cgroup v{} at {}, with {} container cgroup(s)", static_cast<int>(mounts.version),
@@ -129,6 +144,7 @@ void check_kernel(const Config& config, const cgroup::Mounts& mounts, Findings& 
     findings.check(mounts.offers(Controller::cpu), "set CPU weights and throttle",
                    "mount or delegate the cpu controller");
     findings.check(mounts.offers(Controller::freezer), "freeze, and stop fork bombs", "mount the freezer controller");
+    check_isolation(config, mounts, findings);
     findings.check(static_cast<bool>(cgroup::Fd(static_cast<int>(::syscall(SYS_pidfd_open, ::getpid(), 0)))),
                    "signal safely", "this needs Linux 5.3 or later, with pidfd_open allowed");
     findings.check(

@@ -27,6 +27,9 @@ int reference_command(const Arguments&) {
     text += field_table<Start>("`start`", "At the start, and after each reload.");
     text += field_table<policy::Profile, policy::Container, Treatment>("`container`",
                                                                        "One for each container in a snapshot.");
+    text += field_table<policy::DiskUse>("In `disks`", "One container's traffic on one block device.");
+    text += field_table<BranchRecord>(
+        "`branch`", "One for each cgroup above opportunistic containers that holds nothing but containers.");
     text += field_table<policy::Pool, PoolSummary>(
         "`pool`", "One for each cgroup that has a memory limit and holds several containers.");
     text += field_table<policy::Demand>("`demand`", "One for each caller who waits in `admit` or holds a lease.");

@@ -14,12 +14,11 @@ int restore_command(const Arguments& arguments) try {
         const StateDir state_dir(config.node.state_dir);
         const cgroup::Mounts mounts = cgroup::find_mounts(config.node.cgroup_root);
         Changes changes(nullptr, mounts, state_dir.ledger_path(), tell);
-        undone = changes.undo_all(arguments.keep_weights ? Changes::Scope::holds : Changes::Scope::everything,
-                                  [&](const std::string& error) {
-                                      if (error.empty()) return;
-                                      ++failures;
-                                      tell("cannot undo a change, which stays in the ledger: " + error);
-                                  });
+        undone = changes.undo_all(arguments.keep_weights ? Term::run : Term::lasting, [&](const std::string& error) {
+            if (error.empty()) return;
+            ++failures;
+            tell("cannot undo a change, which stays in the ledger: " + error);
+        });
     }
     // That form runs after each stop of the service, where success is no news.
     if (!arguments.keep_weights)

@@ -352,6 +352,7 @@ private:
         for (const Reason reason : {Reason::memory, Reason::cpu, Reason::queue, Reason::intra_queue})
             totals[{Verb::terminate, reason, applied}];
         for (const Verb verb : {Verb::throttle, Verb::freeze}) totals[{verb, Reason::cpu, applied}];
+        for (const Reason reason : {Reason::memory, Reason::disk}) totals[{Verb::throttle, reason, applied}];
         for (const Reason reason : {Reason::memory, Reason::cpu}) totals[{Verb::no_victim, reason, false}];
         text_.family("cgwarden_actions_total", "Actions, by action, reason, and whether they were applied");
         for (const auto& [kind, total] : totals) {

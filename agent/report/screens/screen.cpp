@@ -48,6 +48,9 @@ std::string describe_action(const ActionRecord& record) {
                                                                                                           : "would ",
         name_of(action.verb));
     if (!record.outcome.id.empty()) text += " " + policy::name_or_short_id(record.outcome.name, record.outcome.id);
+    if (record.outcome.id.empty() && !record.outcome.cgroup.empty()) text += " " + record.outcome.cgroup;
+    if (action.disk_read_limit_bytes_per_s)
+        text += fmt::format(" to {}/s", format_size(action.disk_read_limit_bytes_per_s));
     if (action.verb == policy::Verb::set_weight && action.cpu_weight_target)
         text += fmt::format(" to {}", *action.cpu_weight_target);
     if (action.cpu_limit_cores > 0) text += fmt::format(" to {:g} cores", *action.cpu_limit_cores);
@@ -106,6 +109,21 @@ std::string lay_out_explanation(const View& view) {
     row("use",
         fmt::format("{} unreclaimable, limit {}; CPU {}%", format_size(container.usage.memory_unreclaimable_bytes),
                     format_size(profile.memory_limit_bytes), number(container.usage.cpu_percent)));
+    const policy::Contention& contention = container.contention;
+    row("stalls", fmt::format("CPU {}%, memory {}%, disk {}% of the time", number(contention.cpu_stall_percent),
+                              number(contention.memory_stall_percent), number(contention.io_stall_percent)));
+    row("cache",
+        fmt::format("{}, of which {} counts as in use; {} read again after reclaim; {} swapped out",
+                    format_size(container.usage.memory_cache_bytes), format_size(treatment.memory_cache_in_use_bytes),
+                    format_size(container.usage.memory_refault_bytes), format_size(container.usage.memory_swap_bytes)));
+    if (const auto low_bytes = std::max(treatment.memory_low_target_bytes, profile.memory_low_chosen_bytes))
+        row("memory.low", format_size(low_bytes) +
+                              (profile.memory_low_chosen_bytes ? ", as somebody chose" : ", as the agent wants"));
+    for (const policy::DiskUse& use : contention.disks) {
+        row("disk",
+            fmt::format("{} on {}: reads {}/s, writes {}/s, {} operations a second", use.device, use.disk,
+                        format_size(use.read_bytes_per_s), format_size(use.write_bytes_per_s), use.operations_per_s));
+    }
     for (const auto& [pool, summary] : view.pools) {
         row("pool", fmt::format("{}: {} of {}, headroom {}", pool.cgroup, format_size(summary.memory_used_bytes),
                                 format_size(pool.memory_capacity_bytes), format_size(summary.memory_headroom_bytes)));

@@ -3,7 +3,7 @@
 #include "agent/base/units.hpp"
 #include "agent/report/screens/screen.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <span>
@@ -19,6 +19,27 @@ policy::Real ratio(const auto& part, const auto& whole) {
 }
 
 std::string decimal(policy::Real value, int places) { return value ? fmt::format("{:.{}f}", *value, places) : "-"; }
+
+constexpr std::array stall_figures{std::pair{"CPU", &policy::Contention::cpu_stall_percent},
+                                   std::pair{"memory", &policy::Contention::memory_stall_percent},
+                                   std::pair{"disk", &policy::Contention::io_stall_percent}};
+
+/// For each resource, the guaranteed workload that waits for it the most.
+std::string describe_worst_stalls(const View& view) {
+    std::vector<std::string> parts;
+    for (const auto& [resource, figure] : stall_figures) {
+        const ContainerView* worst = nullptr;
+        double most_percent = 1;
+        for (const ContainerView& one : view.containers) {
+            const double percent = (one.container.contention.*figure).value_or(0);
+            if (one.profile.service_class != policy::Class::guaranteed || percent < most_percent) continue;
+            most_percent = percent;
+            worst = &one;
+        }
+        if (worst != nullptr) parts.push_back(fmt::format("{} {:.0f}% in {}", resource, most_percent, worst->title()));
+    }
+    return fmt::format("{}", fmt::join(parts, ", "));
+}
 
 Lines lay_out_node(const View& view, const Layout& layout) {
     const policy::Node& node = view.node;
@@ -44,7 +65,11 @@ Lines lay_out_node(const View& view, const Layout& layout) {
           fmt::format(", headroom {} to {:g}%", format_size(summary.memory_headroom_bytes),
                       view.start.memory_threshold * 100));
     if (node.host_memory_bytes && node.host_memory_available_bytes)
-        gauge("Host   ", *node.host_memory_bytes - *node.host_memory_available_bytes, node.host_memory_bytes, "");
+        gauge("Host   ", *node.host_memory_bytes - *node.host_memory_available_bytes + summary.host_cache_in_use_bytes,
+              node.host_memory_bytes,
+              summary.host_cache_in_use_bytes < policy::mebibyte
+                  ? ""
+                  : fmt::format(", with {} of cache in use", format_size(summary.host_cache_in_use_bytes)));
     auto pools = view.pools;
     std::ranges::stable_sort(pools, std::greater{}, [](const std::pair<policy::Pool, PoolSummary>& one) {
         const policy::Count used_bytes = one.second.memory_used_bytes;
@@ -64,6 +89,8 @@ Lines lay_out_node(const View& view, const Layout& layout) {
                      {fmt::format("streak {} of {} above {:g}%", summary.cpu_streak, view.start.max_cpu_overruns,
                                   view.start.cpu_threshold * 100),
                       summary.cpu_streak > 0 ? Tone::danger : Tone::plain}});
+    if (const std::string stalls = describe_worst_stalls(view); !stalls.empty())
+        lines.push_back({{fit("Stalls " + stalls, layout.columns)}});
 
     const auto next = std::ranges::find(view.containers, policy::Count(1),
                                         [](const ContainerView& one) { return one.standing.victim_rank; });
@@ -104,8 +131,8 @@ std::vector<const ContainerView*> select_rows(const View& view, const Layout& la
 
 class Table {
 public:
-    explicit Table(std::size_t columns) : wide_(columns >= wide_columns), cells_(wide_ ? columns / 14 : 5) {
-        const std::size_t fixed = 50 + 2 * cells_ + (wide_ ? 34 : 0);
+    explicit Table(std::size_t columns) : wide_(columns >= wide_columns), cells_(wide_ ? columns / 20 : 5) {
+        const std::size_t fixed = 50 + 2 * cells_ + (wide_ ? 51 : 0);
         const std::size_t spare = std::max(columns, fixed + 8) - fixed;
         name_columns_ = wide_ ? spare / 2 : spare;
         image_columns_ = spare - name_columns_;
@@ -114,7 +141,7 @@ public:
     [[nodiscard]] Line heading() const {
         const Span blank{std::string(cells_, ' '), Tone::heading};
         return compose({"NEXT", "NAME", "CLASS", "MEMORY", "REQUEST", "CPU%", "CORES", "WEIGHT", "ASSURED", "PRIO",
-                        "QUEUE", "IMAGE"},
+                        "QUEUE", "IMAGE", "STALL%", "DISK/S"},
                        blank, blank, Tone::heading, Tone::heading);
     }
 
@@ -123,6 +150,12 @@ public:
         const bool running = treatment.state == policy::State::running;
         const auto whole = [](policy::Count value) { return value ? std::to_string(*value) : "-"; };
         const char* service_class = profile.service_class == policy::Class::opportunistic ? "opport" : "guaran";
+        const policy::Contention& contention = container.contention;
+        policy::Real stall_percent;
+        for (const auto& [resource, figure] : stall_figures)
+            stall_percent = std::max(stall_percent, contention.*figure);
+        auto disk_bytes_per_s = contention.disk_read_bytes_per_s;
+        if (disk_bytes_per_s) *disk_bytes_per_s += contention.disk_write_bytes_per_s.value_or(0);
         constexpr std::array states{"", "capped", "frozen", "ending", "killed"};
         return compose(
             {whole(standing.victim_rank), one.title(),
@@ -131,7 +164,7 @@ public:
              decimal(container.usage.cpu_percent, 0),
              decimal(treatment.share.cores_entitled, treatment.share.cores_entitled < 100 ? 2 : 0),
              whole(profile.cpu_weight), decimal(treatment.share.cores_guaranteed, 2), std::to_string(profile.priority),
-             profile.queue, profile.image},
+             profile.queue, profile.image, decimal(stall_percent, 0), format_size(disk_bytes_per_s)},
             bar(ratio(container.usage.memory_unreclaimable_bytes, profile.memory_request_bytes), cells_),
             bar(ratio(container.usage.cpu_percent, policy::Real(treatment.share.cores_entitled.value_or(0) * 100)),
                 cells_),
@@ -139,7 +172,7 @@ public:
     }
 
 private:
-    [[nodiscard]] Line compose(const std::array<std::string, 12>& text, const Span& memory_bar, const Span& cpu_bar,
+    [[nodiscard]] Line compose(const std::array<std::string, 14>& text, const Span& memory_bar, const Span& cpu_bar,
                                Tone tone, Tone state_tone) const {
         Line line{{fmt::format("{:>4} {} ", text[0], fit(text[1], name_columns_)), tone},
                   {fmt::format("{:<6}", text[2]), state_tone},
@@ -149,9 +182,9 @@ private:
                   cpu_bar,
                   {fmt::format(" {:>5} {:>6}", text[6], text[7]), tone}};
         if (wide_)
-            line.push_back(
-                {fmt::format(" {:>7} {:>6} {} {}", text[8], text[9], fit(text[10], 17), fit(text[11], image_columns_)),
-                 tone});
+            line.push_back({fmt::format(" {:>7} {:>6} {:>9} {:>6} {} {}", text[8], text[12], text[13], text[9],
+                                        fit(text[10], 17), fit(text[11], image_columns_)),
+                            tone});
         return line;
     }
 
