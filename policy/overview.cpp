@@ -25,9 +25,13 @@ NodeSummary summarise(const Snapshot& snapshot, const Engine& engine) {
                      snapshot.node);
 }
 
+bool holds_much_memory(const Usage& service, const Node& node) {
+    return service.memory_usage_bytes >= node.memory_capacity_bytes / 100;
+}
+
 bool is_worth_listing(const Usage& service, const Node& node) {
     // 100 percent is one core, so the number of cores is a hundredth of them all.
-    return service.memory_usage_bytes >= node.memory_capacity_bytes / 100 || service.cpu_percent >= node.cores;
+    return holds_much_memory(service, node) || service.cpu_percent >= node.cores;
 }
 
 std::vector<Treatment> Overview::treatments() const {

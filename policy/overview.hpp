@@ -44,6 +44,8 @@ struct Standing {
 /// With the load as measured, whatever has been simulated.
 [[nodiscard]] NodeSummary summarise(const Snapshot& snapshot, const Engine& engine);
 
+[[nodiscard]] bool holds_much_memory(const Usage& service, const Node& node);
+
 /// Whether a service that no rule names holds enough of the node to be reported.
 [[nodiscard]] bool is_worth_listing(const Usage& service, const Node& node);
 

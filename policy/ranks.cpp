@@ -2,6 +2,7 @@
 
 #include "policy/cache.hpp"
 #include "policy/format_size.hpp"
+#include "policy/overview.hpp"
 #include "policy/shares.hpp"
 #include "policy/victims.hpp"
 
@@ -95,6 +96,8 @@ private:
         const Profile& profile = *container.profile;
         if (profile.memory_low_chosen_bytes) return *profile.memory_low_chosen_bytes;
         if (!container.usage.memory_usage_bytes || profile.certainty == Certainty::pending) return 0;
+        // A small service is listed only while it is busy, and its rank would come and go with that.
+        if (!profile.is_counted && !holds_much_memory(container.usage, snapshot_.node)) return 0;
         const auto request_bytes = profile.memory_request_bytes.value_or(0) / mebibyte * mebibyte;
         const auto cache_bytes = weigh_cache(container, history_).in_use_bytes;
         // With no swap, nothing but cache can be taken from it.

@@ -40,15 +40,12 @@ void adjust_one(const policy::Action& action, const cgroup::Address& group, Chan
                    ? changes.yield_cpu(group, Knob::weight, done)
                    : changes.set_weight(group, *action.cpu_weight_target, done);
     }
-    // A grower eats cache for as long as it is not held.
-    const auto route = action.verb == Verb::throttle && action.reason == policy::Reason::memory ? Changes::Route::direct
-                                                                                                : Changes::Route::usual;
     if (action.verb == Verb::freeze) return changes.freeze(group, done);
     // The thaw comes first, so that the outcome covers it too.
     changes.undo(group, Knob::freeze,
-                 [&changes, group, done, route, cores = action.cpu_limit_cores](const std::string& error) {
+                 [&changes, group, done, cores = action.cpu_limit_cores](const std::string& error) {
                      if (!error.empty()) return done(error);
-                     if (cores) return changes.throttle(group, *cores, done, route);
+                     if (cores) return changes.throttle(group, *cores, done);
                      changes.undo(group, Knob::quota, done);
                  });
 }

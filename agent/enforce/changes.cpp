@@ -77,7 +77,7 @@ void Changes::limit_disk(const cgroup::Address& group, Setting limit, cgroup::Co
 }
 
 void Changes::set_exit_weight(const cgroup::Address& group, std::int64_t weight) {
-    // systemd would also hand the weight on to the unit's next life.
+    // Not through systemd, which would hand the weight on to the unit's next life.
     change(group, Knob::weight, cgroup::to_kernel_weight(weight, mounts_.version), {}, Route::direct);
 }
 
@@ -118,9 +118,9 @@ void Changes::switch_accounting_on(const cgroup::Address& group) {
     }
 }
 
-void Changes::throttle(const cgroup::Address& group, double cores, const Done& done, Route route) {
+void Changes::throttle(const cgroup::Address& group, double cores, const Done& done) {
     const auto period_us = cgroup::read_quota(group.open(cgroup::Controller::cpu), mounts_.version).period_us;
-    change(group, Knob::quota, cgroup::quota_us_for(cores, period_us), done, route);
+    change(group, Knob::quota, cgroup::quota_us_for(cores, period_us), done);
 }
 
 void Changes::freeze(const cgroup::Address& group, const Done& done) {
@@ -205,7 +205,8 @@ void Changes::write(const cgroup::Address& group, Setting setting, cgroup::Count
     };
     if (loop_ == nullptr) return conclude(call());
     const Ledger::Key key{group.inode, setting};
-    ++in_flight_[key];
+    // systemd is slow when it matters, and is needed only to make the value last.
+    if (++in_flight_[key] == 1 && !is_per_process) write_directly(group, setting, value);
     (is_per_process ? workers_->scores : workers_->systemd).run([=, this, loop = loop_] {
         loop->post([=, this, written = call()] {
             if (--in_flight_[key] <= 0) in_flight_.erase(key);

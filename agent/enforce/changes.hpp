@@ -13,9 +13,6 @@ using Done = std::function<void(const std::string& error)>;
 
 class Changes {
 public:
-    /// A direct write is quicker than one through systemd, which is slow when it matters.
-    enum class Route { usual, direct };
-
     /// With no loop, calls to systemd block.
     Changes(EventLoop* loop, const cgroup::Mounts& mounts, const std::string& ledger_path, Warn warn);
 
@@ -26,7 +23,7 @@ public:
     void yield_disks(const cgroup::Address& group, cgroup::Knob weight);
     void protect(const cgroup::Address& group, std::int64_t bytes, const Done& done);
     /// These two are never looser than what the group had. No rate lifts the limit.
-    void throttle(const cgroup::Address& group, double cores, const Done& done, Route route);
+    void throttle(const cgroup::Address& group, double cores, const Done& done);
     void limit_disk(const cgroup::Address& group, cgroup::Setting limit, cgroup::Count bytes_per_s, const Done& done);
     void freeze(const cgroup::Address& group, const Done& done);
     /// Makes its processes the OOM killer's first choice. Call it again when others may have joined them.
@@ -66,6 +63,7 @@ public:
     void stop_deferring();
 
 private:
+    enum class Route { usual, direct };
     struct Written {
         std::string refusal;  ///< systemd's.
         std::string error;

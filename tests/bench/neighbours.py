@@ -3,6 +3,8 @@
 import argparse
 import collections
 import contextlib
+import functools
+import itertools
 import json
 import math
 import os
@@ -12,7 +14,7 @@ from pathlib import Path
 
 from tests.bench.farm import print_header, print_row
 from tests.bench.servers import DATA, Servers
-from tests.harness.agent import select, to_toml
+from tests.harness.agent import process_cpu_seconds, select, to_toml
 from tests.harness.cgroups import MIB, WORKLOAD, Group
 from tests.harness.machine import CONFIG, install_package, own_records, sh
 
@@ -92,6 +94,19 @@ DEFENDERS = {
 }
 
 
+@functools.cache
+def kswapd():
+    return sh("pgrep kswapd0")
+
+
+def cpu_seconds_in(path):
+    return Group(path).cpu_seconds() if Group(path).file("cpu.stat").exists() else 0
+
+
+def stall_seconds(resource):
+    return int(Group("system.slice/database.service").read(f"{resource}.pressure").split("total=")[1].split()[0]) / 1e6
+
+
 def read_counters():
     """In MiB, and in seconds for the CPU."""
     disk = [int(word) for word in Path("/sys/block/vdc/stat").read_text().split()]
@@ -102,6 +117,9 @@ def read_counters():
         "touched": faults["pgfault"] / 256 + faults["thp_fault_alloc"] * 2,
         "cpu": BATCH.cpu_seconds(),
         "idle": sum(map(int, Path("/proc/stat").read_text().split()[4:6])) / os.sysconf("SC_CLK_TCK"),
+        **{f"cpu of {name}": cpu_seconds_in(name) for name in ("system.slice", "clients.slice", "cgwarden.service", "init.scope")},
+        "cpu of kswapd": process_cpu_seconds(int(kswapd())),
+        **{f"{name} stall": stall_seconds(name) for name in ("cpu", "memory", "io")},
         "time": time.monotonic(),
     }
 
@@ -178,9 +196,11 @@ def print_results(results, options):
 
 def print_trace(result, since_record):
     print(json.dumps(json.loads(json.dumps(result), parse_float=lambda text: round(float(text), 2))))
-    for one in select(own_records()[since_record:], "action"):
-        if one["action"] != "set_weight":
-            print(one["time"][14:23], one["action"], one["name"] or one["cgroup"], one["error"] or "", one["why"])
+    actions = [one for one in select(own_records()[since_record:], "action") if one["action"] != "set_weight"]
+    for (_, action, why), alike in itertools.groupby(actions, lambda one: (one["seq"], one["action"], one["why"])):
+        first, *others = alike
+        limit = first["disk_read_limit_bytes_per_s"] or first["cpu_limit_cores"] or ""
+        print(first["time"][14:23], action, first["cgroup"], f"+{len(others)}", limit, first["error"] or "", why)
 
 
 def main():

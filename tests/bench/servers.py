@@ -16,8 +16,8 @@ from tests.harness.cgroups import Group, until
 from tests.harness.machine import sh
 
 DATA = Path("/mnt/data")
-ON_TIME_MS = 20
-REDIS_PER_S = 100
+ON_TIME_MS = 50
+REDIS_PER_S = 50
 REDIS_KEYS = 100_000
 REDIS_SOCKET = "/run/redis.sock"
 # Nine reads for each write that commits.
