@@ -13,6 +13,8 @@ namespace {
 /// Batch work that does less than both of these is no load on any disk.
 constexpr std::int64_t least_load_bytes_per_s = mebibyte;
 constexpr std::int64_t least_load_operations_per_s = 50;
+/// Nor is batch work that does less than this part of what the guaranteed work does there.
+constexpr double least_load_part = 0.1;
 /// Moving this much takes about as long as one more operation.
 constexpr double bytes_per_operation = 128 * 1024;
 
@@ -40,11 +42,17 @@ constexpr std::int64_t most_relapses = 4;
 /// Each costs a kernel thread.
 constexpr std::size_t most_disk_users_watched = 8;
 
-double operations_per_s(const Container& container) {
+/// In operations.
+double effort_of(std::int64_t operations, std::int64_t bytes) {
+    return static_cast<double>(operations) + static_cast<double>(bytes) / bytes_per_operation;
+}
+
+/// On one disk, or on all.
+double operations_per_s(const Container& container, std::string_view disk = {}) {
     double operations = 0;
     for (const DiskUse& use : container.contention.disks) {
-        operations += static_cast<double>(use.operations_per_s) +
-                      static_cast<double>(use.read_bytes_per_s + use.write_bytes_per_s) / bytes_per_operation;
+        if (disk.empty() || use.disk == disk)
+            operations += effort_of(use.operations_per_s, use.read_bytes_per_s + use.write_bytes_per_s);
     }
     return operations;
 }
@@ -84,7 +92,8 @@ struct Traffic {
     const Container* most_harmed = nullptr;
 
     [[nodiscard]] bool is_loaded() const {
-        return batch_bytes_per_s >= least_load_bytes_per_s || batch_operations_per_s >= least_load_operations_per_s;
+        return (batch_bytes_per_s >= least_load_bytes_per_s || batch_operations_per_s >= least_load_operations_per_s) &&
+               effort_of(batch_operations_per_s, batch_bytes_per_s) >= guaranteed_operations_per_s * least_load_part;
     }
 };
 using TrafficByDisk = std::map<std::string, Traffic>;
@@ -108,7 +117,7 @@ TrafficByDisk measure_traffic(const Snapshot& snapshot, const History& history) 
         double most_percent = 0;
         for_each_guaranteed(snapshot, [&](const Container& container) {
             if (!may_use(container, entry.first)) return;
-            traffic.guaranteed_operations_per_s += operations_per_s(container);
+            traffic.guaranteed_operations_per_s += operations_per_s(container, entry.first);
             if (const double percent = harm_percent(container, history); percent > most_percent) {
                 most_percent = percent;
                 traffic.most_harmed = &container;

@@ -1,4 +1,4 @@
-"""./dev demo: the agent's three jobs, on throw-away containers and the real kernel."""
+"""./dev demo: the agent's jobs, on throw-away containers and the real kernel."""
 
 import os
 import sys
@@ -78,10 +78,31 @@ def show_kill(lab):
     conclude(database.is_alive() and action["applied"], "the hog is gone, and the database lives")
 
 
+def show_neighbour(lab):
+    print("4. A service does not notice the batch work. It wants every core, and so do spinners in another slice.")
+    cores = len(os.sched_getaffinity(0))
+    service, batch = lab.container("service"), lab.group("work/spinners")
+    for core in os.sched_getaffinity(0):
+        for group in (service, batch):
+            os.sched_setaffinity(group.start("spin").pid, {core})
+
+    def measure(title):
+        used = cores_used([service, batch], 1.5)
+        print(f"     {title:<24} service {used[0] / cores:4.0%}  batch {used[1] / cores:4.0%}")
+        return used
+
+    measure("Without cgwarden:")
+    lab.enforcer(rules=[{"path": "work/*", "class": "opportunistic"}]).snapshot()
+    served, spun = measure("With it:")
+    service.end()
+    _, spare = measure("Once the service rests:")
+    conclude(served > 9 * spun and spare > served / 2, "the service comes first, and the batch work gets what is left")
+
+
 def main():
     sys.stdout.reconfigure(line_buffering=True)
     print(f"cgwarden in enforce mode, in a private cgroup v{2 if V2 else 1} subtree that is removed afterwards.\n")
-    for show in (show_shares, show_throttle, show_kill):
+    for show in (show_shares, show_throttle, show_kill, show_neighbour):
         # The sandbox's own /run, so that nothing is left even after Ctrl-C.
         with tempfile.TemporaryDirectory(dir="/run") as directory, Lab(Path(directory)) as lab:
             show(lab)

@@ -148,5 +148,21 @@ class Agent:
             (one["action"], one["name"]) for one in select(self.records(), "action") if one["action"] in PREEMPTIONS
         ]
 
+    def assert_replay_agrees(self):
+        """Ends the agent, with no chance to tidy up."""
+        self.snapshot()
+        self.stop(signal.SIGKILL)
+        # The kill may have come between the last snapshot and its actions.
+        last_seq = select(self.records(), "node")[-1]["seq"]
+        keys = ("seq", "action", "id", "pool", "ticket", "granted", "why", "device", "memory_low_bytes")
+        keys += ("cpu_limit_cores", "cpu_weight_target", "disk_read_limit_bytes_per_s")
+
+        def decisions(records):
+            decided = [one for one in records if one["type"] in ("action", "admission") and one["seq"] < last_seq]
+            return sorted(([one.get(key) for key in keys] for one in decided), key=str)
+
+        replayed, live = decisions(parse_lines(self.command("replay", self.log_path).stdout)), decisions(self.records())
+        assert replayed == live, f"replayed {replayed}\nlive {live}"
+
     def victims(self):
         return [name for action, name in self.preemptions() if action == "terminate"]

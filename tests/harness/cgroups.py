@@ -91,12 +91,18 @@ class Group:
 
     @property
     def weight(self):
-        """On the v2 scale."""
-        return int(self.read("cpu.weight")) if V2 else max(1, round(int(self.read("cpu.shares")) / 10.24))
+        """On the v2 scale, where an idle group has the lowest."""
+        return max(1, int(self.read("cpu.weight")) if V2 else round(int(self.read("cpu.shares")) / 10.24))
 
     @weight.setter
     def weight(self, value):
+        if self.is_idle:
+            self.write("cpu.idle", 0)
         self.write(*(("cpu.weight", value) if V2 else ("cpu.shares", max(2, round(value * 10.24) * (value > 1)))))
+
+    @property
+    def is_idle(self):
+        return self.read("cpu.idle") == "1"
 
     @property
     def quota_cores(self):

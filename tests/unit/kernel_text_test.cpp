@@ -5,6 +5,22 @@
 
 namespace cgwarden::cgroup {
 
+TEST_CASE("a device's limit is found among other devices'") {
+    const std::string v2 = "8:16 rbps=7 wbps=max riops=max wiops=max\n8:1 rbps=max wbps=9 riops=5 wiops=max\n";
+    CHECK(parse_device_limit(v2, "8:1", " wbps=") == 9);
+    CHECK_FALSE(parse_device_limit(v2, "8:1", " rbps="));
+    CHECK_FALSE(parse_device_limit(v2, "8:2", " rbps="));
+    CHECK(parse_device_limit("8:16 7\n8:1 9\n", "8:1", " ") == 9);
+}
+
+TEST_CASE("the host's CPU times count waiting for a disk as idle, and a guest's time once") {
+    const auto times = parse_cpu_times("cpu  100 10 50 800 20 3 7 10 40 0\ncpu0 1 1 1 1 1 1 1 1 1 1\n");
+    REQUIRE(times);
+    CHECK(times->all() == 1000);
+    CHECK(times->idle == 820);
+    CHECK(times->stolen == 10);
+}
+
 TEST_CASE("containers are recognised by their paths") {
     const std::string hash(64, 'a');
     const std::string pod = "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod1_2.slice";

@@ -41,6 +41,16 @@ TEST_CASE_METHOD(Scratch, "the ledger keeps any path, and stays small through ch
     CHECK(warnings.empty());
 }
 
+TEST_CASE_METHOD(Scratch, "the ledger keeps each device's limit apart") {
+    const cgroup::Setting first{Knob::read_limit, cgroup::parse_device("8:0")};
+    const cgroup::Setting second{Knob::read_limit, cgroup::parse_device("259:1048575")};
+    open().put({"/a", 1, first, -1, 5000, 5000});
+    open().put({"/a", 1, second, -1, 7000, 7000});
+    open().drop(1, first);
+    REQUIRE(open().entries().size() == 1);
+    CHECK(open().find(1, second)->ours == 7000);
+}
+
 TEST_CASE_METHOD(Scratch, "a format 1 ledger opens, and damage costs only the damaged lines") {
     std::ofstream(path()) << R"({"before":0,"cgroup":"/a%20b","inode":7,"knob":"freeze","ours":1,"ours_earlier":1})"
                           << "\nrubbish\n[1]\n{\"before\":0,\"cg";

@@ -1,25 +1,9 @@
 """`replay` of a live run."""
 
-import signal
-
 import pytest
 
 from tests.harness.agent import parse_lines, select
 from tests.harness.cgroups import GIB, MIB
-
-
-def assert_replay_agrees(agent):
-    agent.snapshot()
-    agent.stop(signal.SIGKILL)
-    # The kill may have come between the last snapshot and its actions.
-    last_seq = select(agent.records(), "node")[-1]["seq"]
-
-    def decisions(records):
-        keys = ("seq", "action", "id", "pool", "cpu_limit_cores", "cpu_weight_target", "ticket", "granted", "why")
-        decided = [one for one in records if one["type"] in ("action", "admission") and one["seq"] < last_seq]
-        return sorted(([one.get(key) for key in keys] for one in decided), key=str)
-
-    assert decisions(parse_lines(agent.command("replay", agent.log_path).stdout)) == decisions(agent.records())
 
 
 @pytest.mark.parametrize("mode", ["enforce", "observe"])
@@ -34,7 +18,7 @@ def test_replay_of_a_run_gives_its_decisions(lab, mode):
     agent.wait_for("action", action="throttle")
     lab.container("batch-2", "hold", 100, 100, wait=False)
     agent.wait_for("action", action="terminate", name="batch-2")
-    assert_replay_agrees(agent)
+    agent.assert_replay_agrees()
 
 
 def test_replay_of_a_run_lets_the_same_victim_off(lab):
@@ -44,7 +28,7 @@ def test_replay_of_a_run_lets_the_same_victim_off(lab):
     agent.wait_for("action", action="terminate")
     spike.end()
     agent.wait_for("action", action="release")
-    assert_replay_agrees(agent)
+    agent.assert_replay_agrees()
 
 
 def test_replay_of_a_run_with_queues_admission_a_pool_a_failed_action_and_a_change_of_mode(lab):
@@ -81,4 +65,4 @@ def test_replay_of_a_run_with_queues_admission_a_pool_a_failed_action_and_a_chan
         ("memory", "/apps"),
     }
     assert [one["granted"] for one in select(agent.records(), "admission")] == [True, False, False]
-    assert_replay_agrees(agent)
+    agent.assert_replay_agrees()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness.cgroups import GIB, MIB, V2, WORKLOAD, Group, until
-from tests.harness.machine import OPPORTUNISTIC, configure, prepare_machine, run_container, seen, sh, wait_for
+from tests.harness.machine import CONFIG, OPPORTUNISTIC, configure, prepare_machine, run_container, seen, sh, wait_for
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -135,8 +135,30 @@ def test_a_podman_service_as_quadlet_writes_it_gets_its_limit_and_its_weight_fro
     configure(mode="enforce")
     run = f"podman run --rm --cgroups=split --network none --name quad {OPPORTUNISTIC} localhost/workload:1"
     sh(f"systemd-run -u quad -p Delegate=yes -p MemoryMax=300M {run} /workload sleep")
-    until(lambda: show("quad", "CPUWeight") == "1")
+    until(lambda: show("quad", "CPUWeight") in ("0", "idle"))
     assert [seen("quad")[key] for key in ("memory_limit_bytes", "cpu_weight_on_parent")] == [300 * MIB, True]
     configure(mode="observe")
-    until(lambda: show("quad", "CPUWeight") != "1")
+    until(lambda: show("quad", "CPUWeight") == "[not set]")
     sh("systemctl stop quad")
+
+
+def test_ranks_go_through_systemd_outlast_a_reload_and_are_undone_after_a_crash():
+    sh(f"systemd-run -u shop --slice front {WORKLOAD} hold 20")
+    sh(f"systemd-run -u nightly --slice work {WORKLOAD} spin")
+    rules = [{"unit": "shop", "memory_request": "100M"}, {"unit": "nightly", "class": "opportunistic"}]
+    configure(mode="enforce", containers=rules)
+    front, shop, work = Group("front.slice"), Group("front.slice/shop.service"), Group("work.slice")
+
+    def ranks():
+        return front.read("memory.low"), shop.read("memory.low"), work.is_idle, work.read("io.weight")
+
+    until(lambda: (show("shop", "MemoryLow"), show("work.slice", "IOWeight")) == (str(100 * MIB), "10"))
+    until(lambda: show("work.slice", "CPUWeight") in ("0", "idle"))
+    sh("systemctl daemon-reload")
+    assert ranks() == (str(100 * MIB), str(100 * MIB), True, "default 10")
+    CONFIG.write_text("")
+    sh("systemctl kill -s KILL cgwarden")
+    until(lambda: [show(unit, "MemoryLow") for unit in ("front.slice", "shop")] == ["0", "0"])
+    until(lambda: [show("work.slice", name) for name in ("CPUWeight", "IOWeight")] == ["[not set]"] * 2)
+    assert (front.read("memory.low"), shop.read("memory.low")) == ("0", "0")
+    sh("systemctl stop shop nightly && systemctl start cgwarden")
