@@ -198,9 +198,10 @@ void Tree::interpret(const inotify_event& event) {
     if (known.role == Role::container) return;
     if ((event.mask & IN_ISDIR) != 0) {
         const std::string child = fmt::format("{}/{}", path, name);
+        const auto is_stranger = [&] { return known_.contains(child) && !is_container(child); };
+        const bool was_stranger = is_stranger();
         visit_subtree(child);
-        const auto found = known_.find(child);
-        if (!path.empty() && found != known_.end() && found->second.role != Role::container)
+        if (!path.empty() && (was_stranger || is_stranger()))
             events_.push_back({TreeEvent::Kind::branch, path, known.inode});
     } else if (name == "cgroup.subtree_control") {
         touch_containers_under(path, TreeEvent::Kind::settings);

@@ -20,7 +20,7 @@ struct TreeEvent {
         vanished,
         settings,  ///< A weight, limit or other file was written.
         members,   ///< A process was put in, or the group filled or emptied.
-        branch,    ///< A cgroup that is no container got a memory or CPU setting, or a child that is none either.
+        branch,    ///< A cgroup that is no container got a memory or CPU setting, or gained or lost such a child.
     };
     Kind kind;
     std::string path;

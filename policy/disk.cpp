@@ -24,8 +24,9 @@ constexpr double harmful_wait_ratio = 1.5;
 constexpr double doubted_wait_ratio = 3;
 constexpr std::int64_t wait_known_for_ms = 600'000;
 
-constexpr double first_cut = 0.25;
-constexpr double later_cut = 0.6;
+/// Deep enough that a service which is no better after it must have another trouble.
+constexpr double first_cut = 0.1;
+constexpr double later_cut = 0.5;
 constexpr std::int64_t samples_in_trial = 2;
 constexpr std::int64_t least_read_bytes_per_s = mebibyte / 4;
 /// A slower writer could hold up a journal that it shares with the services.

@@ -148,7 +148,9 @@ Load measure_load(const Snapshot& snapshot, const Settings& settings, const Hist
         vcores += vcores_of(*container.profile, settings.shares).value_or(cores * node.vcores / node.cores);
     }
     load.host_cores_used = load.cores_used + std::max(0.0, node.host_cores_used.value_or(0) - measured_cores);
-    load.cores_surplus = (vcores - node.vcores) * node.cores / node.vcores;
+    // Containers are read one after another, so their sum can pass what the host has.
+    const double overcount = node.host_cores_used ? std::max(0.0, load.cores_used - node.host_cores) : 0;
+    load.cores_surplus = (vcores - node.vcores) * node.cores / node.vcores - overcount;
 
     const double threshold = settings.preemption.memory;
     const Members& all = members[node_gauge];

@@ -117,7 +117,10 @@ def read_counters():
         "touched": faults["pgfault"] / 256 + faults["thp_fault_alloc"] * 2,
         "cpu": BATCH.cpu_seconds(),
         "idle": sum(map(int, Path("/proc/stat").read_text().split()[4:6])) / os.sysconf("SC_CLK_TCK"),
-        **{f"cpu of {name}": cpu_seconds_in(name) for name in ("system.slice", "clients.slice", "cgwarden.service", "init.scope")},
+        **{
+            f"cpu of {name}": cpu_seconds_in(name)
+            for name in ("system.slice", "clients.slice", "cgwarden.service", "init.scope")
+        },
         "cpu of kswapd": process_cpu_seconds(int(kswapd())),
         **{f"{name} stall": stall_seconds(name) for name in ("cpu", "memory", "io")},
         "time": time.monotonic(),
@@ -191,7 +194,9 @@ def print_results(results, options):
             seconds = [count for run in runs for count in run[name]]
             cells += [f"{statistics.mean(seconds) / alone:.0%}", f"{min(seconds) / alone:.0%}"]
         cells.append(f"{min(run['cached'] for run in runs):.0%}")
-        print_row(scene, defender, *cells, *(" ".join(batch_parts(scene, defender, phase)) for phase in ("busy", "idle")))
+        print_row(
+            scene, defender, *cells, *(" ".join(batch_parts(scene, defender, phase)) for phase in ("busy", "idle"))
+        )
 
 
 def print_trace(result, since_record):
@@ -206,7 +211,13 @@ def print_trace(result, since_record):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenes", nargs="+", choices=SCENES, default=list(SCENES)[1:])
-    parser.add_argument("--defenders", nargs="+", choices=DEFENDERS, default=list(DEFENDERS), help="batch work is compared with the first")
+    parser.add_argument(
+        "--defenders",
+        nargs="+",
+        choices=DEFENDERS,
+        default=list(DEFENDERS),
+        help="batch work is compared with the first",
+    )
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--trace", action="store_true", help="print each run's figures and the agent's actions")

@@ -27,12 +27,16 @@ PGBENCH = "pgbench -n -M prepared -c 1 -b select-only@9 -b simple-update@1"
 class Servers:
     def __init__(self):
         programs = next(Path("/usr/lib/postgresql").glob("*/bin"))
-        os.environ.update(PATH=f"{programs}:{os.environ['PATH']}", PGHOST="/tmp", PGUSER="postgres", PGDATABASE="postgres")
+        os.environ.update(
+            PATH=f"{programs}:{os.environ['PATH']}", PGHOST="/tmp", PGUSER="postgres", PGDATABASE="postgres"
+        )
         sh(f"mke2fs -q -t ext4 -E lazy_itable_init=0,nodiscard /dev/vdc && mkdir -p {DATA} && mount /dev/vdc {DATA}")
         sh(f"install -d -o postgres {DATA}/pg && runuser -u postgres -- initdb -N --locale=C {DATA}/pg")
         settings = "-k /tmp -c shared_buffers=32MB -c max_wal_size=64MB -c min_wal_size=32MB -c autovacuum=off"
         sh(f"systemd-run -u database --uid postgres {programs}/postgres -D {DATA}/pg {settings}")
-        sh(f"systemd-run -u cache redis-server --port 0 --unixsocket {REDIS_SOCKET} --save '' --enable-debug-command yes")
+        sh(
+            f"systemd-run -u cache redis-server --port 0 --unixsocket {REDIS_SOCKET} --save '' --enable-debug-command yes"
+        )
         until(lambda: "accepting" in sh("pg_isready", check=False))
         sh("pgbench -i -I dtGvp -s 25")
         sh(f"redis-cli -s {REDIS_SOCKET} debug populate {REDIS_KEYS} key 800")

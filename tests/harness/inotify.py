@@ -21,7 +21,7 @@ def under_limit(name, value):
 
 def overflow_the_queue(group):
     """For an agent that is stopped. Two files take turns, since the kernel merges equal events."""
-    files = [group.file(name) for name in (("cpu.weight", "cpu.max") if V2 else ("cpu.shares", "cpu.cfs_quota_us"))]
+    files = [group.file(name) for name in ("cpu.idle", "cpu.max" if V2 else "cpu.cfs_quota_us")]
     writes = [(os.fspath(file), file.read_bytes()) for file in files]
     for _ in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) // 2 + 10):
         for path, unchanged in writes:

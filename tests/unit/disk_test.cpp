@@ -26,7 +26,8 @@ struct SharedDisk : Scene {
         for (; seconds > 0; --seconds) {
             const auto mib = std::min(wanted_mib, limit_mib());
             const bool harms = mib > harmless_mib && scanned_disk == "sda";
-            (*this)["scan"].contention = {{}, {}, 90, mib * mebibyte, 0, {{"8:1", scanned_disk, mib * mebibyte, 0, mib}}, {}};
+            (*this)["scan"].contention = {
+                {}, {}, 90, mib * mebibyte, 0, {{"8:1", scanned_disk, mib * mebibyte, 0, mib}}, {}};
             const double stall_percent = static_cast<double>(operations) * (harms ? 0.5 : own_wait);
             (*this)["db"].contention = {{}, {}, stall_percent, 0, 0, {{"253:0", "sda", 0, 0, operations}}, {}};
             throttles += step(Verb::throttle).size();
@@ -67,7 +68,7 @@ TEST_CASE_METHOD(SharedDisk, "a writer is never slowed so far that it could hold
     harmless_mib = 0;
     pass(1);
     REQUIRE(plan.actions.size() == 1);
-    CHECK(plan.actions[0].disk_read_limit_bytes_per_s == mebibyte / 2);
+    CHECK(plan.actions[0].disk_read_limit_bytes_per_s == mebibyte / 4);
     CHECK(plan.actions[0].disk_write_limit_bytes_per_s == 4 * mebibyte);
 }
 

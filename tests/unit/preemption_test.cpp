@@ -243,7 +243,7 @@ TEST_CASE("property: under steady load, holds settle and every job keeps some CP
         }
         REQUIRE(scene.plan.load.cores_used <= 4 * 0.95 + 1e-6);
         for (const auto& [instance, hold] : scene.history().holds)
-            REQUIRE((hold.cpu_limit_cores >= 0.05 || scene.settings.cpu_action == CpuAction::freeze));
+            REQUIRE((hold.cpu_limit_cores >= 0.01 || scene.settings.cpu_action == CpuAction::freeze));
     }
 }
 

@@ -10,7 +10,7 @@ struct Slices : Scene {
     Slices() : Scene(8000) {
         snapshot.node.has_memory_low = true;
         for (const char* path : {"/system", "/work", "/work/ci"})
-            snapshot.branches[path] = {.holds_only_containers = true, .cpu_weight_managed = true};
+            snapshot.branches[path] = {.cpu_weight = {}, .holds_only_containers = true, .cpu_weight_managed = true};
         database = &service({.id = "db", .used_mib = 200, .request_mib = 1000, .parent = "/system"});
         (*this)["db"].usage.memory_usage_bytes = 500 * mebibyte;
     }
@@ -115,6 +115,13 @@ TEST_CASE_METHOD(Slices, "a service's wait for CPU is not put down to batch work
         (*this)["db"].contention.cpus = "0-1";
         (*this)["job"].contention.cpus = "2,3";
     }
+    CHECK(throttled_in_a_streak().empty());
+}
+
+TEST_CASE_METHOD(Slices, "a sum of readings just over the host's cores is no over-allocation") {
+    remove("db");
+    add_job("job", "/work", 402);
+    snapshot.node.host_cores_used = 4;
     CHECK(throttled_in_a_streak().empty());
 }
 

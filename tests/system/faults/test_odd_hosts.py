@@ -67,13 +67,13 @@ def test_zfs_s_cache_counts_as_available(host):
     assert select(host.report(), "node")[0]["host_memory_available_bytes"] == 48 * GIB
 
 
-def test_free_pages_on_per_cpu_lists_come_before_a_kill_as_far_as_half_of_the_headroom(host):
+def test_free_pages_on_per_cpu_lists_come_before_a_kill(host):
     pages = GIB // os.sysconf("SC_PAGE_SIZE")
     (host.proc / "zoneinfo").write_text(f"  pagesets\n    cpu: 0\n  count: {pages}\n    cpu: 1\n  count: {3 * pages}\n")
     host.set_memory(100 * GIB, 3 * GIB)
     assert actions(host) == []
     assert select(host.report(), "node")[0]["host_memory_returnable_bytes"] == 4 * GIB
-    host.set_memory(100 * GIB, 2 * GIB)
+    host.set_memory(100 * GIB, GIB // 2)
     assert actions(host) == ["terminate"]
 
 

@@ -26,7 +26,7 @@ def test_only_services_with_a_hundredth_of_the_memory_or_cpu_are_listed(host):
     assert select(agent.records(), "exit") == []
 
 
-def test_a_config_with_no_unit_rule_decides_as_if_there_were_no_services(host):
+def test_a_config_with_no_unit_rule_counts_no_service(host):
     host.add(DATABASE, 4 * GIB, memory_max=f"{8 * GIB}\n")
     host.add("lxc.payload.report", 500 * MIB)
     config = {"node": {"memory": "1G"}, "queues": {"all": {"capacity": 100}}}
@@ -35,7 +35,8 @@ def test_a_config_with_no_unit_rule_decides_as_if_there_were_no_services(host):
     (service,) = select(records, "container", counted=False)
     assert (service["runtime"], service["class"], service["queue"]) == ("systemd", "guaranteed", None)
     assert select(records, "node")[0]["memory_used_bytes"] == 500 * MIB == select(records, "queue")[0]["used_bytes"]
-    assert [(one["action"], one["name"]) for one in select(records, "action")] == [("set_weight", "report")]
+    actions = [(one["action"], one["name"]) for one in select(records, "action") if one["action"] != "rank"]
+    assert actions == [("set_weight", "report")]
 
     records = host.report(containers=[{"unit": "postgresql@*", "class": "guaranteed"}, rule], **config)
     assert select(records, "node")[0]["memory_used_bytes"] == 4 * GIB + 500 * MIB
