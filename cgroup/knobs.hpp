@@ -32,7 +32,8 @@ struct Setting {
     Knob knob;
     dev_t device;
 
-    auto operator<=>(const Setting&) const = default;
+    bool operator==(const Setting&) const = default;
+    bool operator<(const Setting& other) const { return std::pair(knob, device) < std::pair(other.knob, other.device); }
 };
 
 /// From "major:minor"; 0 for anything else.

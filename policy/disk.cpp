@@ -291,8 +291,8 @@ std::vector<Instance> disk_users_to_watch(const Snapshot& snapshot) {
     });
     std::ranges::sort(users);
     users.resize(std::min(users.size(), most_disk_users_watched));
-    std::vector<Instance> instances;
-    for (const auto& user : users) instances.push_back(std::get<Instance>(user));
+    std::vector<Instance> instances(users.size());
+    std::ranges::transform(users, instances.begin(), [](const auto& user) { return std::get<Instance>(user); });
     return instances;
 }
 

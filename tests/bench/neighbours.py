@@ -20,6 +20,7 @@ from tests.harness.machine import CONFIG, install_package, own_records, sh
 
 REQUESTS_MIB = {"database": 600, "cache": 150}
 DISK_MIB_PER_S = 120
+LEAD_S = 4
 IDLE_S = 6
 # Each job's commands, and the figure that shows how much it gets.
 JOBS = {
@@ -152,10 +153,10 @@ def run_scene(servers, scene, defender, seconds):
     units = [f"job-{job}{index}" for job in SCENES[scene] for index in range(len(JOBS[job][0]))]
     if scene in SWAPPING:
         sh("swapon /dev/vdd")
-    servers.warm_up()
     with DEFENDERS[defender]():
-        clients = servers.load(seconds + 4)
-        time.sleep(3 - time.time() % 1)
+        servers.warm_up()
+        clients = servers.load(LEAD_S + seconds + 1)
+        time.sleep(LEAD_S - time.time() % 1)
         first_second, before, cached = math.floor(time.time() + 0.5), read_counters(), []
         sh(f"systemctl start --no-block batch.slice {' '.join(units)}")
         while time.time() < first_second + seconds:

@@ -34,9 +34,8 @@ class Servers:
         sh(f"install -d -o postgres {DATA}/pg && runuser -u postgres -- initdb -N --locale=C {DATA}/pg")
         settings = "-k /tmp -c shared_buffers=32MB -c max_wal_size=64MB -c min_wal_size=32MB -c autovacuum=off"
         sh(f"systemd-run -u database --uid postgres {programs}/postgres -D {DATA}/pg {settings}")
-        sh(
-            f"systemd-run -u cache redis-server --port 0 --unixsocket {REDIS_SOCKET} --save '' --enable-debug-command yes"
-        )
+        settings = f"--port 0 --unixsocket {REDIS_SOCKET} --save '' --enable-debug-command yes"
+        sh(f"systemd-run -u cache redis-server {settings}")
         until(lambda: "accepting" in sh("pg_isready", check=False))
         sh("pgbench -i -I dtGvp -s 25")
         sh(f"redis-cli -s {REDIS_SOCKET} debug populate {REDIS_KEYS} key 800")

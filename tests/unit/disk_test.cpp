@@ -77,7 +77,7 @@ TEST_CASE_METHOD(SharedDisk, "a service that waits by its own doing costs batch 
     own_wait = 0.5;
     pass(300);
     CHECK(throttles == 1);
-    CHECK(scanned_mib >= 297 * 100);
+    CHECK(scanned_mib >= 29'700);
 }
 
 TEST_CASE_METHOD(SharedDisk, "some waits cost batch work nothing") {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.agent import parse_lines, select
+from tests.harness.agent import select
 from tests.harness.cgroups import GIB, MIB
 
 

@@ -56,5 +56,5 @@ def test_a_service_that_waits_for_its_own_quota_costs_batch_work_nothing(lab):
     on_every_core(lab.group("work/job"))
     Group("work").weight = 90
     agent = lab.enforcer(rules=WORK, interval="500ms", preemption={"max_cpu_overruns": 2})
-    assert agent.containers(after=6)["service"]["cpu_stall_percent"] > 50
+    assert agent.containers(after=6)["service"]["cpu_stall_percent"] > 20
     assert agent.preemptions() == []

@@ -1,7 +1,9 @@
 """Services and batch work on one slow disk."""
 
 import signal
+import struct
 import time
+from pathlib import Path
 
 import pytest
 
@@ -30,11 +32,13 @@ def cuts(agent):
 @pytest.fixture
 def volume_and_array():
     """A logical volume and a RAID array, each on a partition of the one disk."""
-    sh(f"addpart {DISK} 1 2048 2097152 && addpart {DISK} 2 4194304 10485760")
+    entries = b"".join(struct.pack("<4xB3xII", 0x83, *sectors) for sectors in ((2048, 2**21), (2**22, 5 * 2**21)))
+    Path(DISK).write_bytes(bytes(446) + entries.ljust(64, b"\0") + b"\x55\xaa")
+    until(lambda: sh(f"udevadm settle && partx --update {DISK} && udevadm settle && echo done", check=False))
     sh(f"vgcreate data {DISK}1 && lvcreate --yes --name database --size 512M data")
     sh(f"mdadm --create /dev/md0 --run --force --level 0 --raid-devices 1 {DISK}2")
     yield "/dev/data/database", "/dev/md0"
-    sh(f"mdadm --stop /dev/md0 && vgremove --yes data && udevadm settle && delpart {DISK} 1 && delpart {DISK} 2")
+    sh(f"mdadm --stop /dev/md0 && vgremove --yes data && udevadm settle && wipefs --all {DISK}")
 
 
 @pytest.fixture

@@ -161,4 +161,4 @@ def test_ranks_go_through_systemd_outlast_a_reload_and_are_undone_after_a_crash(
     until(lambda: [show(unit, "MemoryLow") for unit in ("front.slice", "shop")] == ["0", "0"])
     until(lambda: [show("work.slice", name) for name in ("CPUWeight", "IOWeight")] == ["[not set]"] * 2)
     assert (front.read("memory.low"), shop.read("memory.low")) == ("0", "0")
-    sh("systemctl stop shop nightly && systemctl start cgwarden")
+    sh("systemctl stop shop nightly && systemctl reset-failed && systemctl start cgwarden")
