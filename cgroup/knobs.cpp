@@ -253,6 +253,14 @@ std::error_code write_freeze(const Fd& freezer_directory, Version version, std::
     return write_at(freezer_directory, "freezer.state", frozen != 0 ? "FROZEN" : "THAWED");
 }
 
+std::error_code drop_cache(const Address& group, std::int64_t bytes) {
+    const Fd directory = group.open(Controller::memory);
+    auto error = write_at(directory, "memory.reclaim", fmt::format("{} swappiness=0", bytes));
+    // Before Linux 6.11 the kernel cannot be told to leave the rest of its memory alone.
+    if (error == std::errc::invalid_argument) error = write_at(directory, "memory.reclaim", std::to_string(bytes));
+    return error == std::errc::resource_unavailable_try_again ? std::error_code{} : error;
+}
+
 Count value_while_off(Knob knob, Version version) {
     if (knob == Knob::weight) return default_kernel_weight(version);
     if (knob == Knob::quota) return no_quota;

@@ -66,6 +66,9 @@ inline constexpr std::int64_t no_quota = -1;
 /// Empty if the group has gone or lacks the controller. Neither of these two is for `oom_score`.
 [[nodiscard]] Count read_knob(const Address& group, Setting setting);
 std::error_code write_knob(const Address& group, Setting setting, std::int64_t value);
+/// Has the kernel drop that much of its page cache, as far as it can. Blocks.
+std::error_code drop_cache(const Address& group, std::int64_t bytes);
+
 std::error_code write_freeze(const Fd& freezer_directory, Version version, std::int64_t frozen);
 
 /// What the knob amounts to in a unit whose controller is off. systemd switches that on once the unit has a setting.

@@ -228,6 +228,10 @@ Count Reader::read_oom_kills() const {
     return kills;
 }
 
+Count Reader::read_low_breaches() const {
+    return is_v2() ? parse_keyed(read_at(directories()->of(Controller::memory), "memory.events"), "low") : Count{};
+}
+
 std::optional<bool> Reader::read_populated() const {
     std::optional<bool> populated = false;
     for (const Address& group : groups()) {

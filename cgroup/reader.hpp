@@ -71,6 +71,7 @@ public:
     [[nodiscard]] Limits read_limits(bool is_alone, const ValueBefore& value_before);
     [[nodiscard]] Count read_swap_bytes() const;
     [[nodiscard]] Count read_oom_kills() const;
+    [[nodiscard]] Count read_low_breaches() const;
     [[nodiscard]] std::optional<bool> read_populated() const;
 
     /// They are opened again when next needed.

@@ -16,8 +16,8 @@ constexpr std::int64_t least_cache_bytes = 8 * mebibyte;
 constexpr std::int64_t cache_known_for_ms = 600'000;
 constexpr std::int64_t idle_after_ms = 60'000;
 
-constexpr double first_slice_part = 0.01;
-constexpr double slice_growth = 3;
+/// About this much of the cache in use is lost before a miss shows.
+constexpr double slice_part = 0.02;
 constexpr std::int64_t least_slice_bytes = 2 * mebibyte;
 /// A few refaults show only after the kernel's next flush of its statistics, which comes every 2 s.
 constexpr std::int64_t test_takes_ms = 2'500;
@@ -29,8 +29,6 @@ constexpr double usual_lag_ms = 30'000;
 constexpr double least_missed_part = 0.005;
 constexpr double least_missed_bytes = 16 * 1024;
 constexpr double least_stall_percent = 0.2;
-
-std::int64_t cache_of(const Container& container) { return container.usage.memory_cache_bytes.value_or(0); }
 
 std::int64_t room_in_request_bytes(const Container& container) {
     return std::max<std::int64_t>(0, container.profile->memory_request_bytes.value_or(0) - used_bytes(container));
@@ -49,7 +47,7 @@ bool learn_cache_use(const Container& container, const History& history, CacheUs
     use.lost_bytes = use.lost_bytes * fade + static_cast<double>(lost_bytes(container, use));
     use.missed_bytes = use.missed_bytes * fade + static_cast<double>(std::max<std::int64_t>(
                                                      0, *container.usage.memory_refault_bytes - use.refault_bytes));
-    if (history.now_ms >= use.known_until_ms) use.in_use_bytes = use.tests_passed = 0;
+    if (history.now_ms >= use.known_until_ms) use.in_use_bytes = 0;
     if (use.lost_bytes < mebibyte) {
         use.usual_missed_bytes =
             std::lerp(use.usual_missed_bytes, use.missed_bytes, std::min(1.0, span_ms / usual_lag_ms));
@@ -65,7 +63,6 @@ bool learn_cache_use(const Container& container, const History& history, CacheUs
     auto bytes = std::max(use.cache_bytes, cache_of(container));
     if (!is_worse_off) bytes = std::min(bytes, room_in_request_bytes(container));
     if (bytes == 0) return false;
-    use.tests_passed = 0;
     use.known_until_ms = history.now_ms + cache_known_for_ms;
     return std::exchange(use.in_use_bytes, std::max(use.in_use_bytes, bytes)) < bytes;
 }
@@ -86,6 +83,9 @@ bool follow_caches(const Snapshot& snapshot, History& history) {
         use.refault_bytes = *container.usage.memory_refault_bytes;
         if (is_active(container) || use.missed_bytes >= least_missed_bytes)
             use.active_until_ms = history.now_ms + idle_after_ms;
+        const Count breaches_before = std::exchange(use.breaches, container.usage.memory_low_breaches);
+        if (breaches_before && use.breaches > breaches_before && history.now_ms < use.active_until_ms)
+            history.breached_ms = history.now_ms;
     });
     return has_learned;
 }
@@ -102,8 +102,7 @@ std::optional<std::size_t> squeezing_gauge(const Container& container, const Sna
 }
 
 void begin_test(const Container& lender, std::size_t gauge, const Snapshot& snapshot, History& history, Plan& plan) {
-    CacheUse& use = history.caches.at(lender.instance);
-    const auto actions_before = plan.actions.size();
+    const CacheUse& use = history.caches.at(lender.instance);
     for (const Candidate& grower : line_up_for_memory(snapshot, history, gauge)) {
         const auto instance = grower.container->instance;
         if (!grower.blame.is_growing || history.hold_retry_ms.contains(instance) ||
@@ -116,10 +115,6 @@ void begin_test(const Container& lender, std::size_t gauge, const Snapshot& snap
                                  name_or_short_id(lender.profile->name, lender.profile->id),
                                  format_size(lost_bytes(lender, use)));
     }
-    if (plan.actions.size() == actions_before) return;
-    // A miss takes this back.
-    ++use.tests_passed;
-    use.known_until_ms = history.now_ms + cache_known_for_ms;
 }
 
 void end_tests(const Snapshot& snapshot, History& history, Plan& plan) {
@@ -145,9 +140,8 @@ CacheClaim weigh_cache(const Container& container, const History& history) {
     const CacheUse& use = found->second;
     const auto in_use_bytes = std::min(use.in_use_bytes, cache_of(container));
     const auto within_bytes = std::min(cache_of(container), room_in_request_bytes(container));
-    const double part = std::min(1.0, first_slice_part * std::pow(slice_growth, use.tests_passed));
     return {in_use_bytes, std::max<std::int64_t>(0, within_bytes - in_use_bytes),
-            std::max(least_slice_bytes, static_cast<std::int64_t>(static_cast<double>(use.cache_bytes) * part))};
+            std::max(least_slice_bytes, static_cast<std::int64_t>(static_cast<double>(use.cache_bytes) * slice_part))};
 }
 
 void plan_cache(const Snapshot& snapshot, History& history, Plan& plan) {

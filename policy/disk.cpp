@@ -19,6 +19,8 @@ constexpr double least_load_part = 0.1;
 constexpr double bytes_per_operation = 128 * 1024;
 
 constexpr double least_harm_percent = 2;
+/// Less than this may be a single slow operation, so it has to show in two samples in a row.
+constexpr double grave_harm_percent = 15;
 constexpr double harmful_wait_ratio = 1.5;
 /// For a container whose last complaint was its own doing.
 constexpr double doubted_wait_ratio = 3;
@@ -91,7 +93,19 @@ struct Traffic {
 
     double guaranteed_operations_per_s = 0;
     const Container* most_harmed = nullptr;
+    double most_harm_percent = 0;
 
+    /// The rate of the jobs that move most of the data. The fastest one's would overstate it, as they take turns.
+    [[nodiscard]] std::int64_t typical_bytes_per_s() const {
+        double sum = 0;
+        double squares = 0;
+        for (const auto& [container, use] : batch) {
+            const auto rate = static_cast<double>(std::max(use->read_bytes_per_s, use->write_bytes_per_s));
+            sum += rate;
+            squares += rate * rate;
+        }
+        return std::llround(squares / std::max(1.0, sum));
+    }
     [[nodiscard]] bool is_loaded() const {
         return (batch_bytes_per_s >= least_load_bytes_per_s || batch_operations_per_s >= least_load_operations_per_s) &&
                effort_of(batch_operations_per_s, batch_bytes_per_s) >= guaranteed_operations_per_s * least_load_part;
@@ -115,12 +129,11 @@ TrafficByDisk measure_traffic(const Snapshot& snapshot, const History& history) 
     }
     for (auto& entry : all) {
         Traffic& traffic = entry.second;
-        double most_percent = 0;
         for_each_guaranteed(snapshot, [&](const Container& container) {
             if (!may_use(container, entry.first)) return;
             traffic.guaranteed_operations_per_s += operations_per_s(container, entry.first);
-            if (const double percent = harm_percent(container, history); percent > most_percent) {
-                most_percent = percent;
+            if (const double percent = harm_percent(container, history); percent > traffic.most_harm_percent) {
+                traffic.most_harm_percent = percent;
                 traffic.most_harmed = &container;
             }
         });
@@ -155,14 +168,17 @@ public:
         : snapshot_(snapshot), disk_(disk), traffic_(traffic), history_(history), brake_(history.brakes[disk]) {}
 
     std::string step() {
+        const bool at_sample = is_sample(snapshot_.node.trigger);
         if (brake_.complainant != 0) {
             // The first sample after a cut may still hold some of the time before it.
-            const auto span_ms = history_.sample_span_ms;
-            if (!is_sample(snapshot_.node.trigger) || now_ms_ - brake_.harmed_ms < span_ms) return {};
+            if (!at_sample || now_ms_ - brake_.harmed_ms < history_.sample_span_ms) return {};
             if (auto why = judge_cut(); !why.empty() || brake_.complainant != 0) return why;
         }
-        if (traffic_.most_harmed != nullptr && traffic_.is_loaded()) return cut();
-        return is_sample(snapshot_.node.trigger) && brake_.limit_bytes_per_s > 0 ? give_back() : "";
+        const bool harms = traffic_.most_harmed != nullptr && traffic_.is_loaded();
+        const bool lasts = at_sample && std::exchange(brake_.saw_harm, harms);
+        const bool is_braked = brake_.limit_bytes_per_s > 0;
+        if (harms) return lasts || (!is_braked && traffic_.most_harm_percent >= grave_harm_percent) ? cut() : "";
+        return at_sample && is_braked ? give_back() : "";
     }
 
 private:
@@ -173,14 +189,15 @@ private:
         const bool had_recovered = is_first || brake_.limit_bytes_per_s >= brake_.harmful_bytes_per_s * 3 / 4;
         if (brake_.harmful_bytes_per_s > 0 && had_recovered)
             brake_.relapses = std::min(most_relapses, brake_.relapses + 1);
-        brake_.harmful_bytes_per_s =
-            is_first ? traffic_.fastest_bytes_per_s : std::min(brake_.limit_bytes_per_s, traffic_.fastest_bytes_per_s);
+        brake_.harmful_bytes_per_s = traffic_.typical_bytes_per_s();
+        if (!is_first) brake_.harmful_bytes_per_s = std::min(brake_.harmful_bytes_per_s, brake_.limit_bytes_per_s);
         set_limit(static_cast<double>(brake_.harmful_bytes_per_s) * (is_first ? first_cut : later_cut));
         brake_.operations_when_harmed_per_s = traffic_.guaranteed_operations_per_s;
         brake_.has_helped = brake_.has_helped && !is_first;
         brake_.complainant = harmed.instance;
         brake_.wait_before = wait_of(harmed);
         brake_.samples_judged = 0;
+        brake_.saw_harm = false;
         brake_.harmed_ms = brake_.felt_ms = brake_.needed_ms = now_ms_;
         return fmt::format("{} waits for the disk {:.0f}% of the time, while opportunistic work moves {}/s on {}",
                            name_or_short_id(harmed.profile->name, harmed.profile->id),
@@ -305,7 +322,9 @@ void plan_disks(const Snapshot& snapshot, History& history, Plan& plan) {
     const TrafficByDisk disks = measure_traffic(snapshot, history);
     std::map<std::string, std::string> reasons;
     for (const auto& [disk, traffic] : disks) {
-        if (!history.brakes.contains(disk) && (traffic.most_harmed == nullptr || !traffic.is_loaded())) continue;
+        const double least_percent = at_sample ? least_harm_percent : grave_harm_percent;
+        if (!history.brakes.contains(disk) && (traffic.most_harm_percent < least_percent || !traffic.is_loaded()))
+            continue;
         const std::string why = Braking(snapshot, disk, traffic, history).step();
         if (!why.empty()) reasons[disk] = why;
         const auto limit_bytes_per_s = history.brakes.at(disk).limit_bytes_per_s;
@@ -319,7 +338,9 @@ void plan_disks(const Snapshot& snapshot, History& history, Plan& plan) {
     if (!at_sample) return;
     follow_usual_waits(snapshot, disks, history);
     std::erase_if(history.brakes, [&](const auto& entry) {
-        return entry.second.limit_bytes_per_s == 0 && history.now_ms - entry.second.harmed_ms > relapse_within_ms;
+        const Brake& brake = entry.second;
+        return brake.limit_bytes_per_s == 0 && !brake.saw_harm &&
+               (brake.harmful_bytes_per_s == 0 || history.now_ms - brake.harmed_ms > relapse_within_ms);
     });
 }
 

@@ -13,6 +13,7 @@
 #include "policy/queues/fairness.hpp"
 #include "policy/ranks.hpp"
 #include "policy/shares.hpp"
+#include "policy/trims.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -60,7 +61,10 @@ Plan Engine::step(const Snapshot& snapshot) {
         plan_disks(snapshot, history_, plan);
     }
     plan_ranks(snapshot, history_, plan);
-    if (is_sample(trigger)) mark_memory(snapshot, history_.trends);
+    if (is_sample(trigger)) {
+        plan_trims(snapshot, history_, plan);
+        mark_memory(snapshot, history_.trends);
+    }
 
     Alert& alert = plan.alert;
     alert.levels = levels_to_watch(snapshot, history_, plan.load);

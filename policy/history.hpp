@@ -93,14 +93,14 @@ struct CacheUse {
     std::int64_t cache_bytes = 0;
     std::int64_t usage_bytes = 0;
     std::int64_t refault_bytes = 0;
+    Count breaches;
     // Sums that fade within seconds: cache that it has lost, and what it has had to read again.
     double lost_bytes = 0;
     double missed_bytes = 0;
     double usual_missed_bytes = 0;  ///< While it loses nothing.
 
     std::int64_t in_use_bytes = 0;
-    std::int64_t tests_passed = 0;
-    std::int64_t known_until_ms = 0;  ///< For those two.
+    std::int64_t known_until_ms = 0;
     std::int64_t active_until_ms = 0;
 };
 
@@ -119,6 +119,7 @@ struct Brake {
     std::int64_t harmful_bytes_per_s = 0;
     double operations_when_harmed_per_s = 0;  ///< Of the guaranteed work.
     bool has_helped = false;
+    bool saw_harm = false;  ///< At the last sample.
 
     /// The last cut, until it has been judged: for whom it was made, and how long that one waited before it.
     Instance complainant = 0;
@@ -159,6 +160,8 @@ struct History {
     /// Growers that are held while somebody's cache is tested, and until when.
     std::map<Instance, std::int64_t> tests_until_ms;
     std::map<Instance, CacheUse> caches;
+    Count breached_ms;  ///< When the kernel last took from an active workload under its `memory.low`.
+    Count batch_cache_allowed_bytes;
     std::map<std::string, Rank, std::less<>> ranks;  ///< By cgroup.
     Count batch_seen_ms;
 

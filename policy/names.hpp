@@ -24,7 +24,8 @@ constexpr auto names_of(policy::Reason) {
     return std::array{"shares", "memory", "cpu", "queue", "intra_queue", "disk"};
 }
 constexpr auto names_of(policy::Verb) {
-    return std::array{"set_weight", "warn", "terminate", "kill", "throttle", "freeze", "release", "no_victim", "rank"};
+    return std::array{"set_weight", "warn",    "terminate", "kill", "throttle",
+                      "freeze",     "release", "no_victim", "rank", "trim"};
 }
 
 template <class Enum>

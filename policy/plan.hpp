@@ -5,7 +5,7 @@
 
 namespace cgwarden::policy {
 
-enum class Verb { set_weight, warn, terminate, kill, throttle, freeze, release, no_victim, rank };
+enum class Verb { set_weight, warn, terminate, kill, throttle, freeze, release, no_victim, rank, trim };
 enum class Reason { shares, memory, cpu, queue, intra_queue, disk };
 
 struct Action {
@@ -33,8 +33,10 @@ struct Action {
 
 [[nodiscard]] inline bool sends_signal(Verb verb) { return verb == Verb::terminate || verb == Verb::kill; }
 
-/// Whether it only says who comes first when something is short.
-[[nodiscard]] inline bool is_ranking(Verb verb) { return verb == Verb::set_weight || verb == Verb::rank; }
+/// Whether it only settles who comes first when something is short.
+[[nodiscard]] inline bool is_ranking(Verb verb) {
+    return verb == Verb::set_weight || verb == Verb::rank || verb == Verb::trim;
+}
 
 /// A memory figure that the threshold applies to.
 struct Gauge {

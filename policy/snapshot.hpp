@@ -76,6 +76,7 @@ struct Usage {
     Count memory_swap_bytes;
     Count memory_cache_bytes;
     Count memory_refault_bytes;
+    Count memory_low_breaches;
     Count oom_kills;
     Real cpu_percent;
     Count cpu_time_ms;
@@ -216,6 +217,10 @@ struct Snapshot {
 /// What a container answers for when blame is given: that, and what it has swapped out.
 [[nodiscard]] inline std::int64_t owned_bytes(const Usage& usage) {
     return held_bytes(usage) + usage.memory_swap_bytes.value_or(0);
+}
+
+[[nodiscard]] inline std::int64_t cache_of(const Container& container) {
+    return container.usage.memory_cache_bytes.value_or(0);
 }
 
 /// Whether it used any CPU to speak of in the last interval. A starved container gets little more than this.

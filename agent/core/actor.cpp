@@ -41,7 +41,7 @@ bool Actor::set_some_weights() {
         ActionRecord& record = waiting_weights_.front();
         const auto slot = sampler_.slot_of(record.action.instance);
         // A victim needs the weight that it was given for its exit.
-        if (enforces() && record.action.verb == Verb::set_weight && (!slot || sampler_.tracked(*slot).is_signalled()))
+        if (enforces() && record.action.verb != Verb::rank && (!slot || sampler_.tracked(*slot).is_signalled()))
             record.outcome.error = "it is ending";
         record.outcome.error.empty() ? carry_out(record) : acted_(record);
     }

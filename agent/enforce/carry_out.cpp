@@ -40,6 +40,7 @@ void adjust_one(const policy::Action& action, const cgroup::Address& group, Chan
                    ? changes.yield_cpu(group, Knob::weight, done)
                    : changes.set_weight(group, *action.cpu_weight_target, done);
     }
+    if (action.verb == Verb::trim) return changes.trim(group, *action.memory_gain_bytes, done);
     if (action.verb == Verb::freeze) return changes.freeze(group, done);
     // The thaw comes first, so that the outcome covers it too.
     changes.undo(group, Knob::freeze,

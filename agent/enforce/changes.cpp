@@ -85,6 +85,16 @@ void Changes::release_memory(const cgroup::Address& group) {
     workers_->reaper.run([group] { cgroup::release_memory_of_dying(group); });
 }
 
+void Changes::trim(const cgroup::Address& group, std::int64_t bytes, const Done& done) {
+    if (loop_ == nullptr || !trimming_.insert(group.inode).second) return report(done, "its last trim has not ended");
+    workers_->trimmer.run([=, this, loop = loop_] {
+        loop->post([=, this, error = cgroup::drop_cache(group, bytes)] {
+            trimming_.erase(group.inode);
+            report(done, error ? error.message() : "");
+        });
+    });
+}
+
 void Changes::tell_unit(const cgroup::Address& group, const std::string& message) {
     const auto unit = under_systemd_ ? cgroup::enclosing_unit_of(group.path) : std::nullopt;
     if (!unit) return;

@@ -6,6 +6,8 @@
 #include "agent/enforce/ledger.hpp"
 #include "cgroup/systemd.hpp"
 
+#include <set>
+
 namespace cgwarden {
 
 /// Gets the error, or nothing. Called at once, or from the loop when systemd has answered.
@@ -33,6 +35,7 @@ public:
     /// These two hurry the exit of a group that has been signalled.
     void set_exit_weight(const cgroup::Address& group, std::int64_t weight);
     void release_memory(const cgroup::Address& group);
+    void trim(const cgroup::Address& group, std::int64_t bytes, const Done& done);
     /// Does nothing unless the group belongs to one of systemd's units.
     void tell_unit(const cgroup::Address& group, const std::string& message);
     void undo(const cgroup::Address& group, cgroup::Setting setting, const Done& done = {});
@@ -73,6 +76,7 @@ private:
         Worker systemd;
         Worker scores;
         Worker reaper;
+        Worker trimmer;
     };
 
     void change(const cgroup::Address& group, cgroup::Setting setting, std::int64_t value, const Done& done,
@@ -101,6 +105,7 @@ private:
     bool has_io_controller_ = mounts_.offers(cgroup::Controller::blkio);
     cgroup::Systemd systemd_;
     std::map<Ledger::Key, int> in_flight_;
+    std::set<ino_t> trimming_;
     std::unique_ptr<Workers> workers_ = std::make_unique<Workers>();
 };
 

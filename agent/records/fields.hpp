@@ -140,6 +140,7 @@ void describe(Is<policy::Usage> auto& usage, auto&& field) {
     field("memory_swap_bytes", usage.memory_swap_bytes, "Swapped out");
     field("memory_cache_bytes", usage.memory_cache_bytes, "Page cache that the kernel may drop, so without any under `memory.min`");
     field("memory_refault_bytes", usage.memory_refault_bytes, "What it has had to read again after the kernel reclaimed it, since the cgroup was made", "memory_refault_bytes_total");
+    field("memory_low_breaches", usage.memory_low_breaches, "How often the kernel has reclaimed from it under its `memory.low`; read when its cache falls");
     field("oom_kills", usage.oom_kills, "Processes of it that the kernel's OOM killer took");
     field("cpu_percent", usage.cpu_percent, "Over the last interval; 100 is one core");
     field("cpu_time_ms", usage.cpu_time_ms, "Since the cgroup was made");
@@ -288,7 +289,7 @@ void describe(Is<policy::QueueStatistics> auto& queue, auto&& field) {
 
 void describe(Is<ActionRecord> auto& record, auto&& field) {
     auto& action = record.action;
-    field("action", action.verb, "`set_weight`, `rank`, `warn`, `terminate`, `kill`, `throttle`, `freeze`, `release` or `no_victim`");
+    field("action", action.verb, "`set_weight`, `rank`, `trim`, `warn`, `terminate`, `kill`, `throttle`, `freeze`, `release` or `no_victim`");
     field("id", record.outcome.id, "The container's");
     field("name", record.outcome.name, "The container's");
     field("cgroup", record.outcome.cgroup, "The container's or, in a `rank`, maybe one above containers");
@@ -298,7 +299,7 @@ void describe(Is<ActionRecord> auto& record, auto&& field) {
     field("why", action.why, "The cause in words, with its figures");
     field("pool", action.pool, "What is short of memory: `host`, `node`, or a pool's cgroup");
     field("memory_needed_bytes", action.memory_needed_bytes, "What had to be freed, dying victims already credited");
-    field("memory_gain_bytes", action.memory_gain_bytes, "What ending this container frees");
+    field("memory_gain_bytes", action.memory_gain_bytes, "What ending this container frees; in a `trim`, the cache to drop");
     field("memory_unreclaimable_bytes", action.memory_unreclaimable_bytes, "The container's, at the decision");
     field("cores_needed", action.cores_needed, "What had to be taken back");
     field("cpu_percent", action.cpu_percent, "The container's, at the decision");

@@ -23,7 +23,10 @@ bool Meter::measure(cgroup::Reader& reader, const cgroup::Limits& limits, Reques
     if (depth == Depth::full || (moving && depth != Depth::quick) ||
         stat_may_be_news(usage.memory_usage_bytes, limits)) {
         usage_at_stat_bytes_ = usage.memory_usage_bytes;
+        const auto cache_before_bytes = memory_.cache_bytes();
         memory_ = reader.read_memory_stat(usage.memory_usage_bytes, limits);
+        if (usage.memory_low_breaches ? memory_.cache_bytes() < cache_before_bytes : memory_.cache_bytes() > 0)
+            usage.memory_low_breaches = reader.read_low_breaches();
         usage.memory_swap_bytes = memory_.swap_bytes;
         if (!memory_.swap_bytes) usage.memory_swap_bytes = with_swap ? reader.read_swap_bytes() : 0;
     }

@@ -55,12 +55,12 @@ TEST_CASE("a leak is ended while the cache that a service misses is nearly whole
     CHECK(scene.cache_mib >= 760);
 }
 
-TEST_CASE("cache that is not missed is all lent, and the waits for that are few") {
+TEST_CASE("cache that is not missed is all lent, with a short wait after each slice") {
     Squeeze scene;
     int seconds = 0;
     for (; scene.cache_mib > 200; ++seconds) REQUIRE(scene.grow(100, false).empty());
     CHECK(seconds > 6);
-    CHECK(seconds < 20);
+    CHECK(seconds < 30);
     CHECK(scene.in_use_mib() == 0);
     for (int second = 0; second < 4; ++second) scene.grow(0, false);
     CHECK(scene.state_of("job") == State::running);
@@ -94,6 +94,21 @@ TEST_CASE("the cache of a service that has gone idle is free again") {
     scene["db"].usage.cpu_percent = 0;
     for (int second = 0; second < 90; ++second) scene.step();
     CHECK(scene.in_use_mib() == 0);
+}
+
+TEST_CASE("once the kernel takes protected cache, batch work's cache is kept to half for a while") {
+    Squeeze scene;
+    scene["db"].usage.memory_low_breaches = 7;
+    scene["job"].usage.memory_cache_bytes = 400 * mebibyte;
+    CHECK(scene.step(Verb::trim).empty());
+    scene["db"].usage.memory_low_breaches = 8;
+    REQUIRE(scene.step(Verb::trim) == Names{"job"});
+    CHECK(scene.plan.actions.back().memory_gain_bytes == 250 * mebibyte);
+    scene["job"].usage.memory_cache_bytes = 190 * mebibyte;
+    CHECK(scene.step(Verb::trim).empty());
+    scene["job"].usage.memory_cache_bytes = 300 * mebibyte;
+    CHECK(scene.step(Verb::trim) == Names{"job"});
+    CHECK(scene.step(Verb::trim, 600'000).empty());
 }
 
 TEST_CASE("cache under memory.min is not available") {

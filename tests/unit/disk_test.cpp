@@ -80,6 +80,15 @@ TEST_CASE_METHOD(SharedDisk, "a service that waits by its own doing costs batch 
     CHECK(scanned_mib >= 29'700);
 }
 
+TEST_CASE_METHOD(SharedDisk, "a slow operation now and then costs batch work nothing") {
+    harmless_mib = 1000;
+    for (int second = 0; second < 60; ++second) {
+        own_wait = second % 2 == 0 ? 0.05 : 0.15;
+        pass(1);
+    }
+    CHECK(throttles == 0);
+}
+
 TEST_CASE_METHOD(SharedDisk, "some waits cost batch work nothing") {
     SECTION("more operations, each as quick as ever") {
         harmless_mib = 1000;

@@ -47,9 +47,23 @@ def test_cache_that_nobody_reads_is_lent(lab, database):
     database.start("browse", DATA, 1, 1000)
     agent = lab.enforcer()
     agent.snapshot()
-    job = lab.container("batch", "hold", 150, 50)
+    job = lab.container("batch", "hold", 105, 50)
     until(lambda: job.quota_cores is None)
-    assert job.is_alive() and cache_mib(database) < 50 and agent.victims() == []
+    assert job.is_alive() and cache_mib(database) < 95 and agent.victims() == []
+
+
+def test_a_job_s_cache_is_trimmed_once_the_kernel_has_taken_protected_cache(lab, database):
+    database.start("browse", DATA, 1, 1000)
+    scanned = DATA.with_name("scanned")
+    job = lab.group("work/job", "cache", 120, scanned)
+    agent = lab.enforcer(rules=[{"path": "work/job", "class": "opportunistic"}])
+    agent.wait_for("action", action="rank", name="database", applied=True)
+    assert agent.containers(after=3)["job"]["memory_cache_bytes"] > 100 * MIB
+    Group("apps").write("memory.reclaim", 10 * MIB)
+    agent.wait_for("action", action="trim", name="job", applied=True)
+    assert cache_mib(job) < 70 and job.is_alive()
+    agent.assert_replay_agrees()
+    scanned.unlink()
 
 
 def test_cache_under_memory_min_is_not_available(lab, database):
