@@ -50,12 +50,20 @@ double effort_of(std::int64_t operations, std::int64_t bytes) {
     return static_cast<double>(operations) + static_cast<double>(bytes) / bytes_per_operation;
 }
 
+double effort_on(const DiskUse& use) { return effort_of(use.operations_per_s, use.read_bytes_per_s + use.write_bytes_per_s); }
+
+/// Traffic is counted again on each device that it passes, so only the busiest of them speaks for their disk.
+bool speaks_for_disk(const DiskUse& use, const Container& container) {
+    return &use == &*std::ranges::max_element(container.contention.disks, {}, [&](const DiskUse& other) {
+        return other.disk == use.disk ? effort_on(other) : -1;
+    });
+}
+
 /// On one disk, or on all.
 double operations_per_s(const Container& container, std::string_view disk = {}) {
     double operations = 0;
     for (const DiskUse& use : container.contention.disks) {
-        if (disk.empty() || use.disk == disk)
-            operations += effort_of(use.operations_per_s, use.read_bytes_per_s + use.write_bytes_per_s);
+        if ((disk.empty() || use.disk == disk) && speaks_for_disk(use, container)) operations += effort_on(use);
     }
     return operations;
 }
@@ -121,6 +129,7 @@ TrafficByDisk measure_traffic(const Snapshot& snapshot, const History& history) 
         for (const DiskUse& use : container.contention.disks) {
             Traffic& traffic = all[use.disk];
             traffic.batch.emplace_back(&container, &use);
+            if (!speaks_for_disk(use, container)) continue;
             traffic.fastest_bytes_per_s =
                 std::max({traffic.fastest_bytes_per_s, use.read_bytes_per_s, use.write_bytes_per_s});
             traffic.batch_bytes_per_s += use.read_bytes_per_s + use.write_bytes_per_s;
@@ -318,7 +327,10 @@ std::vector<Instance> disk_users_to_watch(const Snapshot& snapshot) {
 void plan_disks(const Snapshot& snapshot, History& history, Plan& plan) {
     const bool at_sample = is_sample(snapshot.node.trigger);
     plan.alert.disk_users = disk_users_to_watch(snapshot);
-    if (at_sample) keep_present(history.disk_limits, snapshot);
+    if (at_sample) {
+        keep_present(history.disk_limits, snapshot);
+        keep_present(history.devices_limited, snapshot);
+    }
     const TrafficByDisk disks = measure_traffic(snapshot, history);
     std::map<std::string, std::string> reasons;
     for (const auto& [disk, traffic] : disks) {
@@ -345,10 +357,11 @@ void plan_disks(const Snapshot& snapshot, History& history, Plan& plan) {
 }
 
 void note_disk_outcome(const Action& action, bool succeeded, History& history) {
-    const auto limits = history.disk_limits.find(action.instance);
-    if (limits == history.disk_limits.end() || !succeeded) return;
-    if (const auto limit = limits->second.find(action.device); limit != limits->second.end())
-        limit->second.is_in_force = true;
+    if (!succeeded || history.endings.contains(action.instance)) return;
+    auto& devices = history.devices_limited[action.instance];
+    devices.erase(action.device);
+    if (action.disk_read_limit_bytes_per_s) devices.insert(action.device);
+    if (devices.empty()) history.devices_limited.erase(action.instance);
 }
 
 }  // namespace cgwarden::policy

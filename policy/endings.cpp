@@ -117,6 +117,7 @@ void note_signal_outcome(const Action& action, bool succeeded, History& history)
     // Even a signal that failed may have reached some of its processes.
     history.signals_sent[action.instance] = action.verb;
     history.holds_in_force.erase(action.instance);
+    history.devices_limited.erase(action.instance);
     const auto found = history.endings.find(action.instance);
     if (found == history.endings.end()) return;
     if (action.verb == Verb::kill) found->second.kill_failed = !succeeded;

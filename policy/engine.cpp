@@ -89,7 +89,7 @@ void Engine::note_outcome(const Action& action, bool succeeded) {
 void Engine::note_lifted(Instance instance) {
     history_.signals_sent.erase(instance);
     if (history_.holds_in_force.erase(instance) > 0) history_.holds.erase(instance);
-    if (history_.is_slowed_on_disk(instance)) history_.disk_limits.erase(instance);
+    if (history_.devices_limited.erase(instance) > 0) history_.disk_limits.erase(instance);
 }
 
 void Engine::forget_actions() {

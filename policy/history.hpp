@@ -135,7 +135,6 @@ struct Brake {
 struct DiskLimit {
     std::string disk;
     std::int64_t bytes_per_s = 0;
-    bool is_in_force = false;
 };
 
 struct History {
@@ -168,6 +167,7 @@ struct History {
     std::map<Instance, UsualWait> usual_waits;
     std::map<std::string, Brake> brakes;                               ///< By disk.
     std::map<Instance, std::map<std::string, DiskLimit>> disk_limits;  ///< And then by device.
+    std::map<Instance, std::set<std::string>> devices_limited;         ///< Those of the limits that are in force.
 
     std::vector<Lease> leases;
     Bookings bookings;
@@ -188,11 +188,7 @@ struct History {
         return ending != endings.end() && ending->second.simulated;
     }
     [[nodiscard]] bool is_dying(const Container& container) const { return signals_sent.contains(container.instance); }
-    [[nodiscard]] bool is_slowed_on_disk(Instance instance) const {
-        const auto limits = disk_limits.find(instance);
-        return limits != disk_limits.end() &&
-               std::ranges::any_of(limits->second, [](const auto& limit) { return limit.second.is_in_force; });
-    }
+    [[nodiscard]] bool is_slowed_on_disk(Instance instance) const { return devices_limited.contains(instance); }
     /// What remains when nothing that was decided is taken to have happened.
     [[nodiscard]] History without_decisions() const {
         History facts;

@@ -105,8 +105,12 @@ void Actor::count_traffic_of(const std::vector<policy::Instance>& instances) {
 void Actor::check_holds() {
     for (const auto& [instance, hold] : std::map(engine_.history().holds_in_force)) {
         const auto slot = sampler_.slot_of(instance);
-        if (slot && !is_still_held(hold, sampler_.tracked(*slot).cgroup->reader, *changes_))
-            engine_.note_lifted(instance);
+        if (!slot) continue;
+        const cgroup::Reader& container = sampler_.tracked(*slot).cgroup->reader;
+        if (is_still_held(hold, container, *changes_)) continue;
+        // The engine starts afresh with it, and would never lift a limit that it has forgotten.
+        for (const cgroup::Address& group : container.groups()) changes_->undo_all_on(group, Term::hold);
+        engine_.note_lifted(instance);
     }
 }
 

@@ -63,6 +63,22 @@ TEST_CASE_METHOD(SharedDisk, "the disk is given back when the service stops usin
     CHECK(state_of("scan") == State::running);
 }
 
+TEST_CASE_METHOD(SharedDisk, "traffic that passes a volume and the disk under it counts once") {
+    (*this)["scan"].contention.disks = {{"8:0", "sda", 100 * mebibyte, 0, 100}, {"9:0", "sda", 100 * mebibyte, 0, 100}};
+    (*this)["db"].contention.io_stall_percent = 50;
+    REQUIRE(step(Verb::throttle).size() == 2);
+    CHECK(plan.actions[0].why.ends_with("moves 100 MiB/s on sda"));
+}
+
+TEST_CASE_METHOD(SharedDisk, "a job counts as throttled until its release has been carried out") {
+    pass(5);
+    refusing = {"scan"};
+    operations = 0;
+    pass(2);
+    CHECK(history().disk_limits.empty());
+    CHECK(state_of("scan") == State::throttled);
+}
+
 TEST_CASE_METHOD(SharedDisk, "a writer is never slowed so far that it could hold up a journal") {
     wanted_mib = 2;
     harmless_mib = 0;
