@@ -255,6 +255,12 @@ std::error_code write_freeze(const Fd& freezer_directory, Version version, std::
 
 std::error_code drop_cache(const Address& group, std::int64_t bytes) {
     const Fd directory = group.open(Controller::memory);
+    // Asked for more than it can drop, the kernel spends seconds of CPU in trying.
+    const Text stat = read_at(directory, "memory.stat");
+    auto clean_bytes = parse_keyed(stat, "file").value_or(0);
+    for (const char* key : {"shmem", "file_mapped", "file_dirty", "file_writeback"})
+        clean_bytes -= parse_keyed(stat, key).value_or(0);
+    bytes = std::clamp<std::int64_t>(clean_bytes, 0, bytes);
     auto error = write_at(directory, "memory.reclaim", fmt::format("{} swappiness=0", bytes));
     // Before Linux 6.11 the kernel cannot be told to leave the rest of its memory alone.
     if (error == std::errc::invalid_argument) error = write_at(directory, "memory.reclaim", std::to_string(bytes));

@@ -66,7 +66,7 @@ inline constexpr std::int64_t no_quota = -1;
 /// Empty if the group has gone or lacks the controller. Neither of these two is for `oom_score`.
 [[nodiscard]] Count read_knob(const Address& group, Setting setting);
 std::error_code write_knob(const Address& group, Setting setting, std::int64_t value);
-/// Has the kernel drop that much of its page cache, as far as it can. Blocks.
+/// Has the kernel drop that much of its page cache, as far as that is clean and unmapped. Blocks.
 std::error_code drop_cache(const Address& group, std::int64_t bytes);
 
 std::error_code write_freeze(const Fd& freezer_directory, Version version, std::int64_t frozen);

@@ -34,7 +34,9 @@ constexpr std::int64_t least_read_bytes_per_s = mebibyte / 4;
 /// A slower writer could hold up a journal that it shares with the services.
 constexpr std::int64_t least_write_bytes_per_s = 4 * mebibyte;
 
-/// The part of the harmful rate that is given back at once. The rest comes slowly, after a rest.
+/// Of the harmful rate, the first part is given back at once, and the second within seconds. The rest comes after a
+/// rest. A writer's burst only fills the disk's queue, so that rate may be twice what the disk can do.
+constexpr double sure_part = 0.4;
 constexpr double safe_part = 0.75;
 constexpr std::int64_t first_rest_ms = 15'000;
 constexpr std::int64_t first_lull_ms = 1'500;
@@ -50,7 +52,9 @@ double effort_of(std::int64_t operations, std::int64_t bytes) {
     return static_cast<double>(operations) + static_cast<double>(bytes) / bytes_per_operation;
 }
 
-double effort_on(const DiskUse& use) { return effort_of(use.operations_per_s, use.read_bytes_per_s + use.write_bytes_per_s); }
+double effort_on(const DiskUse& use) {
+    return effort_of(use.operations_per_s, use.read_bytes_per_s + use.write_bytes_per_s);
+}
 
 /// Traffic is counted again on each device that it passes, so only the busiest of them speaks for their disk.
 bool speaks_for_disk(const DiskUse& use, const Container& container) {
@@ -186,7 +190,8 @@ public:
         const bool harms = traffic_.most_harmed != nullptr && traffic_.is_loaded();
         const bool lasts = at_sample && std::exchange(brake_.saw_harm, harms);
         const bool is_braked = brake_.limit_bytes_per_s > 0;
-        if (harms) return lasts || (!is_braked && traffic_.most_harm_percent >= grave_harm_percent) ? cut() : "";
+        const bool is_untried = !is_braked || now_ms_ - brake_.raised_ms < 2 * history_.sample_span_ms;
+        if (harms) return lasts || (is_untried && traffic_.most_harm_percent >= grave_harm_percent) ? cut() : "";
         return at_sample && is_braked ? give_back() : "";
     }
 
@@ -250,10 +255,13 @@ private:
         }
         if (brake_.felt_ms != now_ms_) return {};
         if (limit < harmful * (safe_part - 0.02)) {
-            set_limit(std::min(2 * limit, harmful * safe_part));
+            set_limit(std::min(std::clamp(harmful * sure_part, 1.1 * limit, 2 * limit), harmful * safe_part));
         } else if (now_ms_ - brake_.harmed_ms >= first_rest_ms << brake_.relapses) {
-            set_limit(limit * (limit < harmful * 1.2 ? 1.05 : 1.5));
+            set_limit(limit * (limit < harmful * 1.2 ? 1.05 : 1.25));
+        } else {
+            return {};
         }
+        brake_.raised_ms = now_ms_;
         return "guaranteed work is not held up on " + disk_;
     }
 
