@@ -311,6 +311,18 @@ void parse_blkio(Text text, std::int64_t DeviceIo::*read, std::int64_t DeviceIo:
     });
 }
 
+std::optional<DeviceWork> parse_block_stat(Text text) {
+    std::array<Count, 10> columns;
+    for_each_line(text, [&](std::string_view line) {
+        for (Count& column : columns) column = to_size(take_word(line));
+    });
+    const Count read_sectors = columns[2];
+    const Count written_sectors = columns[6];
+    const Count busy_ms = columns[9];
+    if (!read_sectors || !written_sectors || !busy_ms) return {};
+    return DeviceWork{(*read_sectors + *written_sectors) * 512, *busy_ms};
+}
+
 std::vector<Interface> parse_net_dev(Text text) {
     std::vector<Interface> interfaces;
     for_each_line(text, [&](std::string_view line) {

@@ -115,6 +115,12 @@ struct Traffic {
     std::int64_t dropped = 0;
 };
 
+/// What a block device has finished for everybody, and how long it has been busy.
+struct DeviceWork {
+    std::int64_t bytes = 0;
+    std::int64_t busy_ms = 0;
+};
+
 struct Interface {
     std::string name;
     Traffic received;
@@ -145,6 +151,8 @@ struct Interface {
 void parse_io_stat(Text text, std::vector<DeviceIo>& devices);
 void parse_blkio(Text text, std::int64_t DeviceIo::*read, std::int64_t DeviceIo::*written,
                  std::vector<DeviceIo>& devices);
+/// From a block device's `stat` file in sysfs.
+[[nodiscard]] std::optional<DeviceWork> parse_block_stat(Text text);
 [[nodiscard]] std::vector<Interface> parse_net_dev(Text text);
 
 }  // namespace cgwarden::cgroup

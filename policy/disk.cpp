@@ -28,14 +28,14 @@ constexpr std::int64_t wait_known_for_ms = 600'000;
 
 /// Deep enough that a service which is no better after it must have another trouble.
 constexpr double first_cut = 0.1;
+constexpr double most_correction = 3;
 constexpr double later_cut = 0.5;
 constexpr std::int64_t samples_in_trial = 2;
 constexpr std::int64_t least_read_bytes_per_s = mebibyte / 4;
 /// A slower writer could hold up a journal that it shares with the services.
 constexpr std::int64_t least_write_bytes_per_s = 4 * mebibyte;
 
-/// Of the harmful rate, the first part is given back at once, and the second within seconds. The rest comes after a
-/// rest. A writer's burst only fills the disk's queue, so that rate may be twice what the disk can do.
+/// Parts of the harmful rate: one is given back at once, the other within seconds, and more only after a rest.
 constexpr double sure_part = 0.4;
 constexpr double safe_part = 0.75;
 constexpr std::int64_t first_rest_ms = 15'000;
@@ -102,6 +102,7 @@ struct Traffic {
     std::int64_t fastest_bytes_per_s = 0;
     std::int64_t batch_bytes_per_s = 0;
     std::int64_t batch_operations_per_s = 0;
+    Count speed_bytes_per_s;
 
     double guaranteed_operations_per_s = 0;
     const Container* most_harmed = nullptr;
@@ -117,6 +118,16 @@ struct Traffic {
             squares += rate * rate;
         }
         return std::llround(squares / std::max(1.0, sum));
+    }
+    /// By what factor to mend the rates of a sudden load. They count bytes as they are queued, and over a time that
+    /// the load may not have filled.
+    [[nodiscard]] double correction() const {
+        if (!speed_bytes_per_s) return 1;
+        const double effort = effort_of(batch_operations_per_s, batch_bytes_per_s);
+        const double own_speed =
+            static_cast<double>(*speed_bytes_per_s) * effort / (effort + guaranteed_operations_per_s);
+        return std::clamp(own_speed / std::max(1.0, static_cast<double>(batch_bytes_per_s)), 1 / most_correction,
+                          most_correction);
     }
     [[nodiscard]] bool is_loaded() const {
         return (batch_bytes_per_s >= least_load_bytes_per_s || batch_operations_per_s >= least_load_operations_per_s) &&
@@ -138,6 +149,7 @@ TrafficByDisk measure_traffic(const Snapshot& snapshot, const History& history) 
                 std::max({traffic.fastest_bytes_per_s, use.read_bytes_per_s, use.write_bytes_per_s});
             traffic.batch_bytes_per_s += use.read_bytes_per_s + use.write_bytes_per_s;
             traffic.batch_operations_per_s += use.operations_per_s;
+            traffic.speed_bytes_per_s = std::max(traffic.speed_bytes_per_s, use.speed_bytes_per_s);
         }
     }
     for (auto& entry : all) {
@@ -187,15 +199,23 @@ public:
             if (!at_sample || now_ms_ - brake_.harmed_ms < history_.sample_span_ms) return {};
             if (auto why = judge_cut(); !why.empty() || brake_.complainant != 0) return why;
         }
-        const bool harms = traffic_.most_harmed != nullptr && traffic_.is_loaded();
-        const bool lasts = at_sample && std::exchange(brake_.saw_harm, harms);
         const bool is_braked = brake_.limit_bytes_per_s > 0;
+        const bool harms = traffic_.most_harmed != nullptr && traffic_.is_loaded();
+        // Harm from a newcomer says nothing about the limit, which it is about to get.
+        if (harms && is_braked && has_newcomer()) return {};
+        const bool lasts = at_sample && std::exchange(brake_.saw_harm, harms);
         const bool is_untried = !is_braked || now_ms_ - brake_.raised_ms < 2 * history_.sample_span_ms;
         if (harms) return lasts || (is_untried && traffic_.most_harm_percent >= grave_harm_percent) ? cut() : "";
         return at_sample && is_braked ? give_back() : "";
     }
 
 private:
+    [[nodiscard]] bool has_newcomer() const {
+        return std::ranges::any_of(traffic_.batch, [&](const auto& flow) {
+            return flow.second->operations_per_s > 0 && !history_.disk_limits.contains(flow.first->instance);
+        });
+    }
+
     std::string cut() {
         const Container& harmed = *traffic_.most_harmed;
         const bool is_first = brake_.limit_bytes_per_s == 0;
@@ -203,8 +223,10 @@ private:
         const bool had_recovered = is_first || brake_.limit_bytes_per_s >= brake_.harmful_bytes_per_s * 3 / 4;
         if (brake_.harmful_bytes_per_s > 0 && had_recovered)
             brake_.relapses = std::min(most_relapses, brake_.relapses + 1);
-        brake_.harmful_bytes_per_s = traffic_.typical_bytes_per_s();
-        if (!is_first) brake_.harmful_bytes_per_s = std::min(brake_.harmful_bytes_per_s, brake_.limit_bytes_per_s);
+        const auto typical_bytes_per_s = traffic_.typical_bytes_per_s();
+        brake_.harmful_bytes_per_s =
+            is_first ? std::llround(static_cast<double>(typical_bytes_per_s) * traffic_.correction())
+                     : std::min(typical_bytes_per_s, brake_.limit_bytes_per_s);
         set_limit(static_cast<double>(brake_.harmful_bytes_per_s) * (is_first ? first_cut : later_cut));
         brake_.operations_when_harmed_per_s = traffic_.guaranteed_operations_per_s;
         brake_.has_helped = brake_.has_helped && !is_first;
@@ -261,7 +283,7 @@ private:
         } else {
             return {};
         }
-        brake_.raised_ms = now_ms_;
+        if (limit > harmful * (sure_part - 0.02)) brake_.raised_ms = now_ms_;
         return "guaranteed work is not held up on " + disk_;
     }
 

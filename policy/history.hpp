@@ -127,7 +127,7 @@ struct Brake {
     std::int64_t samples_judged = 0;
 
     std::int64_t harmed_ms = 0;
-    std::int64_t raised_ms = 0;
+    std::int64_t raised_ms = 0;  ///< To a rate that may do harm.
     std::int64_t felt_ms = 0;
     std::int64_t needed_ms = 0;  ///< When guaranteed work last used the disk.
     std::int64_t relapses = 0;

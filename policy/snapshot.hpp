@@ -91,6 +91,7 @@ struct DiskUse {
     std::int64_t read_bytes_per_s = 0;
     std::int64_t write_bytes_per_s = 0;
     std::int64_t operations_per_s = 0;
+    Count speed_bytes_per_s = {};  ///< The device's, for everybody, while it was busy.
 };
 
 /// What a container has lately waited for, and where it meets the others.

@@ -154,6 +154,7 @@ void describe(Is<policy::DiskUse> auto& use, auto&& field) {
     field("read_bytes_per_s", use.read_bytes_per_s, "Read from the device");
     field("write_bytes_per_s", use.write_bytes_per_s, "Written to it");
     field("operations_per_s", use.operations_per_s, "Reads and writes");
+    field("speed_bytes_per_s", use.speed_bytes_per_s, "What the device has lately moved, for everybody, in a second of being busy");
 }
 
 void describe(Is<policy::Contention> auto& contention, auto&& field) {

@@ -1,14 +1,11 @@
 #include "agent/sampling/contention.hpp"
 
-#include "cgroup/disks.hpp"
-
 #include <algorithm>
 #include <cmath>
 
 namespace cgwarden {
 namespace {
 
-constexpr std::int64_t disk_names_last_ms = 60'000;
 /// One that is held up entirely has no traffic, and still waits for the disks that it was using.
 constexpr std::int64_t device_counts_for_ms = 60'000;
 constexpr std::size_t most_devices = 32;
@@ -19,22 +16,12 @@ double to_percent(double part) { return std::rint(std::clamp(part, 0.0, 1.0) * 1
 
 }  // namespace
 
-const std::string& DiskNames::of(const std::string& device, std::int64_t now_ms) {
-    if (now_ms >= valid_until_ms_) {
-        by_device_.clear();
-        valid_until_ms_ = now_ms + disk_names_last_ms;
-    }
-    const auto [entry, is_new] = by_device_.try_emplace(device);
-    if (is_new) entry->second = cgroup::disk_under(device);
-    return entry->second;
-}
-
 void ContentionMeter::mark(Span span, const cgroup::Reader& reader, const Context& context) {
     start_of(span) = {context.clock.now_ns(), cgroup::read_stalls(reader.address()),
                       cgroup::read_device_io(*reader.directories(), context.mounts.version)};
 }
 
-void ContentionMeter::measure(Span span, const cgroup::Reader& reader, const Context& context, DiskNames& disks,
+void ContentionMeter::measure(Span span, const cgroup::Reader& reader, const Context& context, BlockDevices& disks,
                               policy::Contention& contention) {
     const Counters before = std::move(start_of(span));
     mark(span, reader, context);
@@ -51,7 +38,7 @@ void ContentionMeter::measure(Span span, const cgroup::Reader& reader, const Con
     measure_disks(before, after, disks, contention);
 }
 
-void ContentionMeter::measure_disks(const Counters& before, const Counters& after, DiskNames& disks,
+void ContentionMeter::measure_disks(const Counters& before, const Counters& after, BlockDevices& disks,
                                     policy::Contention& contention) {
     contention.disks.clear();
     contention.disk_read_bytes_per_s = contention.disk_write_bytes_per_s = {};
@@ -69,8 +56,10 @@ void ContentionMeter::measure_disks(const Counters& before, const Counters& afte
         const auto operations_per_s = per_s(&cgroup::DeviceIo::reads) + per_s(&cgroup::DeviceIo::writes);
         if (operations_per_s > 0 && now.device.find(':') != std::string::npos) device_used_ms_[now.device] = now_ms;
         if (!device_used_ms_.contains(now.device) || contention.disks.size() >= most_devices) continue;
-        contention.disks.push_back({now.device, disks.of(now.device, now_ms), per_s(&cgroup::DeviceIo::read_bytes),
-                                    per_s(&cgroup::DeviceIo::written_bytes), operations_per_s});
+        const BlockDevices::Device& device = disks.look_at(now.device, now_ms);
+        contention.disks.push_back({now.device, device.disk, per_s(&cgroup::DeviceIo::read_bytes),
+                                    per_s(&cgroup::DeviceIo::written_bytes), operations_per_s,
+                                    device.speed_bytes_per_s});
     }
     // Traffic is counted again on each device that it passes, so the busiest speaks for its disk.
     const auto total = [&](std::int64_t policy::DiskUse::*rate) {

@@ -2,19 +2,10 @@
 #pragma once
 
 #include "agent/discovery/discovery.hpp"
+#include "agent/sampling/block_devices.hpp"
 #include "cgroup/stalls.hpp"
 
 namespace cgwarden {
-
-/// `cgroup::disk_under`, remembered for a while.
-class DiskNames {
-public:
-    [[nodiscard]] const std::string& of(const std::string& device, std::int64_t now_ms);
-
-private:
-    std::map<std::string, std::string> by_device_;
-    std::int64_t valid_until_ms_ = 0;
-};
 
 class ContentionMeter {
 public:
@@ -23,7 +14,7 @@ public:
 
     void mark(Span span, const cgroup::Reader& reader, const Context& context);
     /// Leaves `contention` as it is if the span has only now begun.
-    void measure(Span span, const cgroup::Reader& reader, const Context& context, DiskNames& disks,
+    void measure(Span span, const cgroup::Reader& reader, const Context& context, BlockDevices& disks,
                  policy::Contention& contention);
     /// For when cores are short: where its threads may run and, with no pressure files, how long they wait to.
     void measure_threads(const cgroup::Reader& reader, const Context& context, policy::Container& container);
@@ -36,7 +27,8 @@ private:
     };
 
     Counters& start_of(Span span) { return span == Span::sample ? at_sample_ : at_mark_; }
-    void measure_disks(const Counters& before, const Counters& after, DiskNames& disks, policy::Contention& contention);
+    void measure_disks(const Counters& before, const Counters& after, BlockDevices& disks,
+                       policy::Contention& contention);
 
     Counters at_sample_;
     Counters at_mark_;

@@ -28,7 +28,7 @@ private:
 
     Context& context_;
     policy::Snapshot& snapshot_;
-    DiskNames disks_;
+    BlockDevices disks_;
     std::vector<policy::Instance> watched_;
     std::optional<cgroup::CpuTimes> cpu_times_;
     bool has_batch_ = false;

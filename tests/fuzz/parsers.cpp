@@ -28,9 +28,9 @@ void kernel_files(const std::string& text) {
     require(parse_cpu_max(text).period_us > 0 && parse_meminfo(text).committed_bytes >= 0);
     std::ignore = std::tuple(parse_limit(text), parse_cpu_stat(text), parse_shrinkable_arc_bytes(text),
                              parse_start_ticks(text), parse_pressure(text), parse_net_dev(text));
-    std::ignore =
-        std::tuple(parse_zoneinfo(text), parse_process_status(text), parse_tmpfs_mounts(text),
-                   parse_nameless_mappings(text), parse_cpu_times(text), parse_device_limit(text, "8:0", " rbps="));
+    std::ignore = std::tuple(parse_zoneinfo(text), parse_process_status(text), parse_tmpfs_mounts(text),
+                             parse_nameless_mappings(text), parse_cpu_times(text), parse_block_stat(text),
+                             parse_device_limit(text, "8:0", " rbps="));
     std::vector<DeviceIo> devices;
     parse_io_stat(text, devices);
     parse_blkio(text, &DeviceIo::reads, &DeviceIo::writes, devices);

@@ -70,6 +70,14 @@ TEST_CASE_METHOD(SharedDisk, "traffic that passes a volume and the disk under it
     CHECK(plan.actions[0].why.ends_with("moves 100 MiB/s on sda"));
 }
 
+TEST_CASE_METHOD(SharedDisk, "a burst of writes is judged by what the disk can do, not by what was queued") {
+    const std::int64_t queued_mib = GENERATE(40, 200);
+    (*this)["scan"].contention.disks = {{"8:1", "sda", 0, queued_mib * mebibyte, 500, 100 * mebibyte}};
+    (*this)["db"].contention.io_stall_percent = 50;
+    step();
+    CHECK((limit_mib() == 8 || limit_mib() == 9));
+}
+
 TEST_CASE_METHOD(SharedDisk, "a job counts as throttled until its release has been carried out") {
     pass(5);
     refusing = {"scan"};

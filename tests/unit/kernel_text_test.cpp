@@ -144,6 +144,9 @@ TEST_CASE("proc and I/O formats") {
                 devices);
     REQUIRE(devices.size() == 2);
     CHECK((devices[0].writes == 4 && devices[1].device == "8:16" && devices[1].read_bytes == 9));
+    const auto work = parse_block_stat("     1 2 3 4 5 6     7 8 9 10 11\n").value_or(DeviceWork{});
+    CHECK((work.bytes == 5120 && work.busy_ms == 10));
+    CHECK_FALSE(parse_block_stat("1 2 3 4\n"));
     const auto interfaces =
         parse_net_dev("Inter-| Receive\n face |bytes\n  eth0:1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16\n");
     REQUIRE(interfaces.size() == 1);
