@@ -101,8 +101,10 @@ std::optional<std::size_t> squeezing_gauge(const Container& container, const Sna
     return found;
 }
 
-void begin_test(const Container& lender, std::size_t gauge, const Snapshot& snapshot, History& history, Plan& plan) {
-    const CacheUse& use = history.caches.at(lender.instance);
+/// Returns whether it has held anybody.
+bool begin_test(const Container& lender, std::int64_t bytes, std::size_t gauge, const Snapshot& snapshot,
+                History& history, Plan& plan) {
+    const auto actions_before = plan.actions.size();
     for (const Candidate& grower : line_up_for_memory(snapshot, history, gauge)) {
         const auto instance = grower.container->instance;
         if (!grower.blame.is_growing || history.hold_retry_ms.contains(instance) ||
@@ -111,10 +113,32 @@ void begin_test(const Container& lender, std::size_t gauge, const Snapshot& snap
         Action& action = plan.actions.emplace_back(action_on(*grower.container, Verb::throttle, Reason::memory));
         action.cpu_limit_cores = least_quota_cores;
         action.pool = plan.load.memory[gauge].name;
-        action.why = fmt::format("{} has lost {} of cache; waiting to see whether it misses that",
-                                 name_or_short_id(lender.profile->name, lender.profile->id),
-                                 format_size(lost_bytes(lender, use)));
+        action.why = fmt::format("{} gives up {} of cache; waiting to see whether it misses that",
+                                 name_or_short_id(lender.profile->name, lender.profile->id), format_size(bytes));
     }
+    return plan.actions.size() > actions_before;
+}
+
+void lend_slice(const Container& lender, std::int64_t slice_bytes, std::size_t gauge, const Snapshot& snapshot,
+                History& history, Plan& plan) {
+    CacheUse& use = history.caches.at(lender.instance);
+    // Cache beyond the request goes first, and is lent with no test.
+    const auto lost = std::min(lost_bytes(lender, use), room_in_request_bytes(lender) - cache_of(lender));
+    if (lost >= slice_bytes) {
+        begin_test(lender, lost, gauge, snapshot, history, plan);
+        return;
+    }
+    // A pool loses cache page by page, but a full host by tens of MiB at once. So there the slice is taken ahead of
+    // time.
+    const auto used = plan.load.memory[gauge].used_bytes;
+    const bool can_trim = lender.profile->is_counted && use.breaches && !use.refuses_trims;
+    if (gauge != host_gauge || !can_trim || std::abs(used - use.host_used_at_trim_bytes) < slice_bytes ||
+        !begin_test(lender, slice_bytes, gauge, snapshot, history, plan))
+        return;
+    use.host_used_at_trim_bytes = used;
+    Action& action = plan.actions.emplace_back(action_on(lender, Verb::trim, Reason::memory));
+    action.memory_gain_bytes = slice_bytes;
+    action.why = "opportunistic work is growing into its cache, which may not be in use";
 }
 
 void end_tests(const Snapshot& snapshot, History& history, Plan& plan) {
@@ -151,11 +175,7 @@ void plan_cache(const Snapshot& snapshot, History& history, Plan& plan) {
         const auto gauge = claim.untested_bytes > 0 ? squeezing_gauge(container, snapshot, plan.load) : std::nullopt;
         if (!gauge) return;
         lenders.emplace_back(-claim.untested_bytes, container.instance);
-        // Cache beyond the request goes first, and is lent with no test.
-        const CacheUse& use = history.caches.at(container.instance);
-        if (std::min(lost_bytes(container, use), room_in_request_bytes(container) - cache_of(container)) >=
-            claim.slice_bytes)
-            begin_test(container, *gauge, snapshot, history, plan);
+        lend_slice(container, claim.slice_bytes, *gauge, snapshot, history, plan);
     });
     std::ranges::sort(lenders);
     lenders.resize(std::min(lenders.size(), most_lenders_read));
@@ -168,6 +188,11 @@ void plan_cache(const Snapshot& snapshot, History& history, Plan& plan) {
     } else {
         end_tests(snapshot, history, plan);
     }
+}
+
+void note_trim_outcome(const Action& action, bool succeeded, History& history) {
+    if (const auto use = history.caches.find(action.instance); use != history.caches.end())
+        use->second.refuses_trims = !succeeded;
 }
 
 }  // namespace cgwarden::policy

@@ -20,5 +20,6 @@ struct CacheClaim {
 
 /// At samples it learns who misses their cache. At any step it may hold the growers.
 void plan_cache(const Snapshot& snapshot, History& history, Plan& plan);
+void note_trim_outcome(const Action& action, bool succeeded, History& history);
 
 }  // namespace cgwarden::policy

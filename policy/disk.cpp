@@ -35,9 +35,8 @@ constexpr std::int64_t least_read_bytes_per_s = mebibyte / 4;
 /// A slower writer could hold up a journal that it shares with the services.
 constexpr std::int64_t least_write_bytes_per_s = 4 * mebibyte;
 
-/// Parts of the harmful rate: one is given back at once, the other within seconds, and more only after a rest.
-constexpr double sure_part = 0.4;
-constexpr double safe_part = 0.75;
+/// The part of the harmful rate that is given back at once. The rest comes slowly, after a rest.
+constexpr double safe_part = 0.6;
 constexpr std::int64_t first_rest_ms = 15'000;
 constexpr std::int64_t first_lull_ms = 1'500;
 constexpr std::int64_t unfelt_after_ms = 10'000;
@@ -216,12 +215,16 @@ private:
         });
     }
 
+    [[nodiscard]] bool has_recovered() const {
+        return static_cast<double>(brake_.limit_bytes_per_s) >=
+               static_cast<double>(brake_.harmful_bytes_per_s) * (safe_part - 0.02);
+    }
+
     std::string cut() {
         const Container& harmed = *traffic_.most_harmed;
         const bool is_first = brake_.limit_bytes_per_s == 0;
         if (brake_.limit_bytes_per_s == least_read_bytes_per_s) return {};
-        const bool had_recovered = is_first || brake_.limit_bytes_per_s >= brake_.harmful_bytes_per_s * 3 / 4;
-        if (brake_.harmful_bytes_per_s > 0 && had_recovered)
+        if (brake_.harmful_bytes_per_s > 0 && (is_first || has_recovered()))
             brake_.relapses = std::min(most_relapses, brake_.relapses + 1);
         const auto typical_bytes_per_s = traffic_.typical_bytes_per_s();
         brake_.harmful_bytes_per_s =
@@ -276,14 +279,14 @@ private:
             return is_needed ? "it no longer feels the limit" : "guaranteed work hardly uses " + disk_ + " now";
         }
         if (brake_.felt_ms != now_ms_) return {};
-        if (limit < harmful * (safe_part - 0.02)) {
-            set_limit(std::min(std::clamp(harmful * sure_part, 1.1 * limit, 2 * limit), harmful * safe_part));
+        if (!has_recovered()) {
+            set_limit(std::min(2 * limit, harmful * safe_part));
         } else if (now_ms_ - brake_.harmed_ms >= first_rest_ms << brake_.relapses) {
             set_limit(limit * (limit < harmful * 1.2 ? 1.05 : 1.25));
         } else {
             return {};
         }
-        if (limit > harmful * (sure_part - 0.02)) brake_.raised_ms = now_ms_;
+        if (2 * limit > harmful * safe_part) brake_.raised_ms = now_ms_;
         return "guaranteed work is not held up on " + disk_;
     }
 

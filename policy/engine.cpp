@@ -79,6 +79,8 @@ void Engine::note_outcome(const Action& action, bool succeeded) {
         note_signal_outcome(action, succeeded, history_);
     } else if (action.verb == Verb::set_weight) {
         note_weight_outcome(action, succeeded, *settings_, history_);
+    } else if (action.verb == Verb::trim) {
+        note_trim_outcome(action, succeeded, history_);
     } else if (action.reason == Reason::disk) {
         note_disk_outcome(action, succeeded, history_);
     } else if (action.verb == Verb::throttle || action.verb == Verb::freeze || action.verb == Verb::release) {

@@ -102,6 +102,9 @@ struct CacheUse {
     std::int64_t in_use_bytes = 0;
     std::int64_t known_until_ms = 0;
     std::int64_t active_until_ms = 0;
+
+    std::int64_t host_used_at_trim_bytes = 0;
+    bool refuses_trims = false;
 };
 
 /// How long a container waits for each disk operation when batch work is not to blame.

@@ -66,6 +66,25 @@ TEST_CASE("cache that is not missed is all lent, with a short wait after each sl
     CHECK(scene.state_of("job") == State::running);
 }
 
+TEST_CASE("on a filling host a slice is taken ahead of the kernel, for each slice that the job grows") {
+    Squeeze scene;
+    scene["db"].usage.memory_low_breaches = 0;
+    scene.step();
+    const auto trims_after_growing = [&](std::int64_t mib) {
+        for (int second = 0; second < 3; ++second) scene.step();
+        scene.job_mib += mib;
+        scene.publish();
+        return scene.step(Verb::trim);
+    };
+    REQUIRE(trims_after_growing(20) == Names{"db"});
+    CHECK(scene.plan.actions.back().memory_gain_bytes == 16 * mebibyte);
+    CHECK(scene.state_of("job") == State::throttled);
+    CHECK(trims_after_growing(10).empty());
+    scene.refusing = {"db"};
+    CHECK(trims_after_growing(10) == Names{"db"});
+    CHECK(trims_after_growing(20).empty());
+}
+
 TEST_CASE("a service whose data never fitted has no claim beyond its request") {
     Squeeze scene(500);
     for (int second = 0; second < 120; ++second) {

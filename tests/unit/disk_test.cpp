@@ -48,11 +48,11 @@ struct SharedDisk : Scene {
 
 }  // namespace
 
-TEST_CASE_METHOD(SharedDisk, "a scan gets most of what a service can spare, and seldom more") {
+TEST_CASE_METHOD(SharedDisk, "a scan gets over half of what a service can spare, and seldom more") {
     harmless_mib = GENERATE(10, 30, 60, 90);
     CAPTURE(harmless_mib);
     CHECK(pass(600) < 24);
-    CHECK(scanned_mib > 600 * harmless_mib * 2 / 3);
+    CHECK(scanned_mib > 600 * harmless_mib * 3 / 5);
 }
 
 TEST_CASE_METHOD(SharedDisk, "the disk is given back when the service stops using it") {

@@ -129,3 +129,18 @@ def test_nothing_is_admitted_to_a_host_that_is_full_outside_its_containers(lab):
     agent = lab.enforcer()
     lab.group("leak", "hold", available_mib(keeping_percent=3))
     agent.command("admit", "--memory", "16M", "--class", "opportunistic", status=3)
+
+
+def test_a_leak_is_ended_before_a_full_host_drops_the_cache_in_use(lab):
+    data = Path("/var/tmp/hot-set")
+    service = lab.container("service", "cache", 200, data, request=300 * MIB)
+    service.start("browse", data, 200, 1000)
+    fill_host(lab, 300)
+    agent = lab.enforcer()
+    agent.snapshot()
+    lab.container("batch", "hold", 600, 50, wait=False)
+    agent.wait_for("exit", name="batch", ended_by="agent")
+    assert select(agent.records(), "action", action="trim", name="service", applied=True)
+    assert service.keyed("memory.stat")["file"] > 170 * MIB
+    agent.assert_replay_agrees()
+    data.unlink()
