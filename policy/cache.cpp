@@ -101,41 +101,38 @@ std::optional<std::size_t> squeezing_gauge(const Container& container, const Sna
     return found;
 }
 
-/// Returns whether it has held anybody.
-bool begin_test(const Container& lender, std::int64_t bytes, std::size_t gauge, const Snapshot& snapshot,
+/// Returns whether it has held anybody. `prolongs` is for when the tests that are over have been judged.
+bool begin_test(const Container& lender, std::int64_t bytes, std::size_t gauge, bool prolongs, const Snapshot& snapshot,
                 History& history, Plan& plan) {
-    const auto actions_before = plan.actions.size();
+    bool has_held = false;
     for (const Candidate& grower : line_up_for_memory(snapshot, history, gauge)) {
         const auto instance = grower.container->instance;
-        if (!grower.blame.is_growing || history.hold_retry_ms.contains(instance) ||
-            !history.tests_until_ms.try_emplace(instance, history.now_ms + test_takes_ms).second)
-            continue;
+        if (!grower.blame.is_growing || history.hold_retry_ms.contains(instance)) continue;
+        const auto [test, is_new] = history.tests_until_ms.try_emplace(instance);
+        if (!is_new && (!prolongs || history.now_ms < test->second)) continue;
+        test->second = history.now_ms + test_takes_ms;
+        has_held = true;
+        if (!is_new) continue;
         Action& action = plan.actions.emplace_back(action_on(*grower.container, Verb::throttle, Reason::memory));
         action.cpu_limit_cores = least_quota_cores;
         action.pool = plan.load.memory[gauge].name;
         action.why = fmt::format("{} gives up {} of cache; waiting to see whether it misses that",
                                  name_or_short_id(lender.profile->name, lender.profile->id), format_size(bytes));
     }
-    return plan.actions.size() > actions_before;
+    return has_held;
 }
 
-void lend_slice(const Container& lender, std::int64_t slice_bytes, std::size_t gauge, const Snapshot& snapshot,
-                History& history, Plan& plan) {
-    CacheUse& use = history.caches.at(lender.instance);
-    // Cache beyond the request goes first, and is lent with no test.
-    const auto lost = std::min(lost_bytes(lender, use), room_in_request_bytes(lender) - cache_of(lender));
-    if (lost >= slice_bytes) {
-        begin_test(lender, lost, gauge, snapshot, history, plan);
+/// A pool loses cache page by page, but a full host by tens of MiB at once. So there a slice is taken ahead of time.
+void take_slice(const Container& lender, const Snapshot& snapshot, History& history, Plan& plan) {
+    const auto use = history.caches.find(lender.instance);
+    const auto slice_bytes = weigh_cache(lender, history).slice_bytes;
+    const auto used = plan.load.memory[host_gauge].used_bytes;
+    // Only cgroup v2 counts breaches, and only it can trim.
+    if (slice_bytes == 0 || !lender.profile->is_counted || !use->second.breaches || use->second.refuses_trims ||
+        std::abs(used - use->second.host_used_at_trim_bytes) < slice_bytes ||
+        !begin_test(lender, slice_bytes, host_gauge, is_sample(snapshot.node.trigger), snapshot, history, plan))
         return;
-    }
-    // A pool loses cache page by page, but a full host by tens of MiB at once. So there the slice is taken ahead of
-    // time.
-    const auto used = plan.load.memory[gauge].used_bytes;
-    const bool can_trim = lender.profile->is_counted && use.breaches && !use.refuses_trims;
-    if (gauge != host_gauge || !can_trim || std::abs(used - use.host_used_at_trim_bytes) < slice_bytes ||
-        !begin_test(lender, slice_bytes, gauge, snapshot, history, plan))
-        return;
-    use.host_used_at_trim_bytes = used;
+    use->second.host_used_at_trim_bytes = used;
     Action& action = plan.actions.emplace_back(action_on(lender, Verb::trim, Reason::memory));
     action.memory_gain_bytes = slice_bytes;
     action.why = "opportunistic work is growing into its cache, which may not be in use";
@@ -170,24 +167,30 @@ CacheClaim weigh_cache(const Container& container, const History& history) {
 
 void plan_cache(const Snapshot& snapshot, History& history, Plan& plan) {
     std::vector<std::pair<std::int64_t, Instance>> lenders;
+    std::vector<const Container*> lenders_to_host;
     for_each_guaranteed(snapshot, [&](const Container& container) {
         const CacheClaim claim = weigh_cache(container, history);
         const auto gauge = claim.untested_bytes > 0 ? squeezing_gauge(container, snapshot, plan.load) : std::nullopt;
         if (!gauge) return;
         lenders.emplace_back(-claim.untested_bytes, container.instance);
-        lend_slice(container, claim.slice_bytes, *gauge, snapshot, history, plan);
+        if (gauge == host_gauge) lenders_to_host.push_back(&container);
+        // Cache beyond the request goes first, and is lent with no test.
+        const auto lost = std::min(lost_bytes(container, history.caches.at(container.instance)),
+                                   room_in_request_bytes(container) - cache_of(container));
+        if (lost >= claim.slice_bytes) begin_test(container, lost, *gauge, false, snapshot, history, plan);
     });
     std::ranges::sort(lenders);
     lenders.resize(std::min(lenders.size(), most_lenders_read));
     for (const auto& [key, instance] : lenders) plan.alert.lenders.push_back(instance);
 
-    if (!is_sample(snapshot.node.trigger)) return;
-    // The growers stay held until the next step has judged the shortage anew.
-    if (follow_caches(snapshot, history)) {
+    const bool at_sample = is_sample(snapshot.node.trigger);
+    if (at_sample && follow_caches(snapshot, history)) {
+        // The growers stay held until the next step has judged the shortage anew.
         plan.alert.look_in_ms = 0;
-    } else {
-        end_tests(snapshot, history, plan);
+        return;
     }
+    for (const Container* lender : lenders_to_host) take_slice(*lender, snapshot, history, plan);
+    if (at_sample) end_tests(snapshot, history, plan);
 }
 
 void note_trim_outcome(const Action& action, bool succeeded, History& history) {

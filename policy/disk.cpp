@@ -223,7 +223,6 @@ private:
     std::string cut() {
         const Container& harmed = *traffic_.most_harmed;
         const bool is_first = brake_.limit_bytes_per_s == 0;
-        if (brake_.limit_bytes_per_s == least_read_bytes_per_s) return {};
         if (brake_.harmful_bytes_per_s > 0 && (is_first || has_recovered()))
             brake_.relapses = std::min(most_relapses, brake_.relapses + 1);
         const auto typical_bytes_per_s = traffic_.typical_bytes_per_s();
@@ -250,11 +249,11 @@ private:
         });
         const bool is_in_force = std::ranges::any_of(
             traffic_.batch, [&](const auto& flow) { return history_.is_slowed_on_disk(flow.first->instance); });
-        const bool is_better = complainant == nullptr || harm_percent(*complainant, history_) == 0 ||
-                               (is_in_force && wait_of(*complainant) * harmful_wait_ratio <= brake_.wait_before);
-        if (is_better || traffic_.batch.empty()) {
+        const bool is_well = complainant == nullptr || harm_percent(*complainant, history_) == 0;
+        if (is_well || traffic_.batch.empty() ||
+            (is_in_force && wait_of(*complainant) * harmful_wait_ratio <= brake_.wait_before)) {
             brake_.complainant = 0;
-            brake_.has_helped = true;
+            brake_.has_helped = brake_.has_helped || is_well;
             return {};
         }
         // A cut that is only simulated proves nothing.

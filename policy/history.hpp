@@ -121,8 +121,8 @@ struct Brake {
     std::int64_t limit_bytes_per_s = 0;
     std::int64_t harmful_bytes_per_s = 0;
     double operations_when_harmed_per_s = 0;  ///< Of the guaranteed work.
-    bool has_helped = false;
-    bool saw_harm = false;  ///< At the last sample.
+    bool has_helped = false;                  ///< A cut has ended the harm, and not only lessened it.
+    bool saw_harm = false;                    ///< At the last sample.
 
     /// The last cut, until it has been judged: for whom it was made, and how long that one waited before it.
     Instance complainant = 0;

@@ -85,6 +85,19 @@ TEST_CASE("on a filling host a slice is taken ahead of the kernel, for each slic
     CHECK(trims_after_growing(20).empty());
 }
 
+TEST_CASE("a job that creeps on while it is held stays held from one slice to the next") {
+    Squeeze scene;
+    scene["db"].usage.memory_low_breaches = 0;
+    std::size_t trims = 0;
+    for (int second = 0; second < 9; ++second) {
+        scene.job_mib += 8;
+        scene.publish();
+        trims += scene.step(Verb::trim).size();
+        if (trims > 0) CHECK(scene.state_of("job") == State::throttled);
+    }
+    CHECK(trims == 3);
+}
+
 TEST_CASE("a service whose data never fitted has no claim beyond its request") {
     Squeeze scene(500);
     for (int second = 0; second < 120; ++second) {

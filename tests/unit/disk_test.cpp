@@ -27,7 +27,7 @@ struct SharedDisk : Scene {
             const auto mib = std::min(wanted_mib, limit_mib());
             const bool harms = mib > harmless_mib && scanned_disk == "sda";
             (*this)["scan"].contention = {
-                {}, {}, 90, mib * mebibyte, 0, {{"8:1", scanned_disk, mib * mebibyte, 0, mib}}, {}};
+                {}, {}, 90, mib * mebibyte, 0, {{"8:1", scanned_disk, mib * mebibyte, 0, mib + small_reads}}, {}};
             const double stall_percent = static_cast<double>(operations) * (harms ? 0.5 : own_wait);
             (*this)["db"].contention = {{}, {}, stall_percent, 0, 0, {{"253:0", "sda", 0, 0, operations}}, {}};
             throttles += step(Verb::throttle).size();
@@ -39,6 +39,7 @@ struct SharedDisk : Scene {
 
     std::string scanned_disk = "sda";
     std::int64_t wanted_mib = 0;
+    std::int64_t small_reads = 0;
     std::int64_t harmless_mib = 90;
     std::int64_t operations = 100;
     double own_wait = 0.05;
@@ -102,6 +103,20 @@ TEST_CASE_METHOD(SharedDisk, "a service that waits by its own doing costs batch 
     pass(300);
     CHECK(throttles == 1);
     CHECK(scanned_mib >= 29'700);
+}
+
+TEST_CASE_METHOD(SharedDisk, "a trial that only seems to help at first ends as soon") {
+    wanted_mib = GENERATE(2, 100);
+    small_reads = 60;
+    harmless_mib = 1000;
+    own_wait = 0.9;
+    pass(1);
+    REQUIRE(state_of("scan") == State::throttled);
+    own_wait = 0.5;
+    pass(5);
+    CHECK(state_of("scan") == State::running);
+    pass(100);
+    CHECK(throttles <= 2);
 }
 
 TEST_CASE_METHOD(SharedDisk, "a slow operation now and then costs batch work nothing") {

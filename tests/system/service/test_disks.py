@@ -25,10 +25,6 @@ def limits(group):
     return group.read("io.max" if V2 else "blkio.throttle.read_bps_device")
 
 
-def cuts(agent):
-    return select(agent.records(), "action", action="throttle", reason="disk")
-
-
 @pytest.fixture
 def volume_and_array():
     """A logical volume and a RAID array, each on a partition of the one disk."""
@@ -104,5 +100,5 @@ def test_a_service_that_stalls_by_its_own_doing_costs_batch_work_one_brief_trial
     agent.until(lambda: (agent.containers(after=1).get("service", {}).get("io_stall_percent") or 0) > 30, "a stall")
     time.sleep(5)
     until(lambda: limits(job) == "")
-    assert len(cuts(agent)) <= 1 and job.is_alive()
-    assert all("did not help" in one["why"] for one in select(agent.records(), "action", action="release"))
+    releases = select(agent.records(), "action", action="release")
+    assert len(releases) <= 1 and all("did not help" in one["why"] for one in releases) and job.is_alive()
