@@ -182,9 +182,11 @@ Changes::Written Changes::write_unit(const cgroup::Address& group, Knob knob, cg
     if (!is_there && !outlives_cgroup(group.path)) return {};
     const auto property = *cgroup::as_unit_property(group, knob, value);
     const auto earlier = replaced ? cgroup::as_unit_property(group, knob, *replaced) : std::nullopt;
+    // A setting makes systemd take away the devices that others have allowed, and a count is not worth that.
+    const bool restricts_devices = systemd_.restricts_devices(property.unit);
+    if (restricts_devices && knob == Knob::io_accounting) return {};
     // Only systemd can switch a controller on, or take back a setting that it was given.
-    if (systemd_.restricts_devices(property.unit) && (!is_there || cgroup::read_knob(group, knob)) &&
-        !(earlier && systemd_.holds(*earlier)))
+    if (restricts_devices && (!is_there || cgroup::read_knob(group, knob)) && !(earlier && systemd_.holds(*earlier)))
         return {{}, write_directly(group, knob, value)};
     // An idle group refuses the weight that systemd writes, unless systemd has made it idle itself.
     if (is_there && value != cgroup::idle_weight && (knob == Knob::weight || knob == Knob::branch_weight) &&

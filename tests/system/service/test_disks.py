@@ -77,7 +77,6 @@ def test_a_buffered_writer_is_slowed_and_a_crash_leaves_its_own_limit(filesystem
     assert (limits(job), job.read("io.weight")) == before
 
 
-@pytest.mark.also_on_v1
 def test_a_direct_scan_is_slowed_and_freed_when_the_agent_stops(lab):
     lab.container("service", "browse", DISK, 500, 50, "direct")
     agent = lab.enforcer()
