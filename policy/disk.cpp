@@ -1,5 +1,6 @@
 #include "policy/disk.hpp"
 
+#include "policy/disk_effort.hpp"
 #include "policy/format_size.hpp"
 #include "policy/victims.hpp"
 
@@ -15,8 +16,6 @@ constexpr std::int64_t least_load_bytes_per_s = mebibyte;
 constexpr std::int64_t least_load_operations_per_s = 50;
 /// Nor is batch work that does less than this part of what the guaranteed work does there.
 constexpr double least_load_part = 0.1;
-/// Moving this much takes about as long as one more operation.
-constexpr double bytes_per_operation = 128 * 1024;
 
 constexpr double least_harm_percent = 2;
 /// Less than this may be a single slow operation, so it has to show in two samples in a row.
@@ -46,27 +45,12 @@ constexpr std::int64_t most_relapses = 4;
 /// Each costs a kernel thread.
 constexpr std::size_t most_disk_users_watched = 8;
 
-/// In operations.
-double effort_of(std::int64_t operations, std::int64_t bytes) {
-    return static_cast<double>(operations) + static_cast<double>(bytes) / bytes_per_operation;
-}
-
-double effort_on(const DiskUse& use) {
-    return effort_of(use.operations_per_s, use.read_bytes_per_s + use.write_bytes_per_s);
-}
-
-/// Traffic is counted again on each device that it passes, so only the busiest of them speaks for their disk.
-bool speaks_for_disk(const DiskUse& use, const Container& container) {
-    return &use == &*std::ranges::max_element(container.contention.disks, {}, [&](const DiskUse& other) {
-        return other.disk == use.disk ? effort_on(other) : -1;
-    });
-}
-
 /// On one disk, or on all.
 double operations_per_s(const Container& container, std::string_view disk = {}) {
     double operations = 0;
     for (const DiskUse& use : container.contention.disks) {
-        if ((disk.empty() || use.disk == disk) && speaks_for_disk(use, container)) operations += effort_on(use);
+        if ((disk.empty() || use.disk == disk) && speaks_for_disk(use, container.contention))
+            operations += effort_on(use);
     }
     return operations;
 }
@@ -143,7 +127,7 @@ TrafficByDisk measure_traffic(const Snapshot& snapshot, const History& history) 
         for (const DiskUse& use : container.contention.disks) {
             Traffic& traffic = all[use.disk];
             traffic.batch.emplace_back(&container, &use);
-            if (!speaks_for_disk(use, container)) continue;
+            if (!speaks_for_disk(use, container.contention)) continue;
             traffic.fastest_bytes_per_s =
                 std::max({traffic.fastest_bytes_per_s, use.read_bytes_per_s, use.write_bytes_per_s});
             traffic.batch_bytes_per_s += use.read_bytes_per_s + use.write_bytes_per_s;

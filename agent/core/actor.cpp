@@ -109,7 +109,7 @@ void Actor::check_holds() {
         const cgroup::Reader& container = sampler_.tracked(*slot).cgroup->reader;
         if (is_still_held(hold, container, *changes_)) continue;
         // The engine starts afresh with it, and would never lift a limit that it has forgotten.
-        for (const cgroup::Address& group : container.groups()) changes_->undo_all_on(group, Term::hold);
+        lift_holds(container, *changes_);
         engine_.note_lifted(instance);
     }
 }

@@ -66,10 +66,8 @@ cgroup::Signalled send_signal(Verb verb, const cgroup::Reader& container, Change
 }
 
 void see_victim_out(const policy::Action& action, const cgroup::Reader& container, Changes& changes) {
-    for (const cgroup::Address& group : container.groups()) {
-        changes.undo_all_on(group, Term::hold);
-        changes.release_memory(group);
-    }
+    lift_holds(container, changes);
+    for (const cgroup::Address& group : container.groups()) changes.release_memory(group);
     for (const cgroup::Address& group : weighted_groups(*action.profile, container)) {
         if (action.cpu_weight_target) changes.set_exit_weight(group, *action.cpu_weight_target);
     }
@@ -115,6 +113,10 @@ bool is_still_held(const policy::Hold& hold, const cgroup::Reader& container, Ch
     // Not every kernel announces a thaw.
     if (hold.frozen) changes.reconcile(container.address());
     return changes.has_changed(container.address(), hold.frozen ? Knob::freeze : Knob::quota);
+}
+
+void lift_holds(const cgroup::Reader& container, Changes& changes) {
+    for (const cgroup::Address& group : container.groups()) changes.undo_all_on(group, Term::hold);
 }
 
 void undo_all_on(const cgroup::Reader& container, Changes& changes) {

@@ -22,6 +22,9 @@ void follow_profile(const policy::Profile& profile, bool is_ending, const cgroup
 
 [[nodiscard]] bool is_still_held(const policy::Hold& hold, const cgroup::Reader& container, Changes& changes);
 
+/// Undoes every throttle and freeze.
+void lift_holds(const cgroup::Reader& container, Changes& changes);
+
 /// For a container that has gone.
 void undo_all_on(const cgroup::Reader& container, Changes& changes);
 

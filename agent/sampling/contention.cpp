@@ -1,5 +1,7 @@
 #include "agent/sampling/contention.hpp"
 
+#include "policy/disk_effort.hpp"
+
 #include <algorithm>
 #include <cmath>
 
@@ -61,12 +63,11 @@ void ContentionMeter::measure_disks(const Counters& before, const Counters& afte
                                     per_s(&cgroup::DeviceIo::written_bytes), operations_per_s,
                                     device.speed_bytes_per_s});
     }
-    // Traffic is counted again on each device that it passes, so the busiest speaks for its disk.
     const auto total = [&](std::int64_t policy::DiskUse::*rate) {
-        std::map<std::string_view, std::int64_t> by_disk;
         std::int64_t sum = 0;
-        for (const policy::DiskUse& use : contention.disks) by_disk[use.disk] = std::max(by_disk[use.disk], use.*rate);
-        for (const auto& [disk, most] : by_disk) sum += most;
+        for (const policy::DiskUse& use : contention.disks) {
+            if (policy::speaks_for_disk(use, contention)) sum += use.*rate;
+        }
         return sum;
     };
     contention.disk_read_bytes_per_s = total(&policy::DiskUse::read_bytes_per_s);

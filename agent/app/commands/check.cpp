@@ -123,10 +123,11 @@ void check_isolation(const Config& config, const cgroup::Mounts& mounts, Finding
     const bool has_pressure = cgroup::read_path(config.node.proc_root + "/pressure/io").has_value();
     findings.check(has_pressure && (mounts.is_v2() || !mounts.unified.empty()), "see stalls, and so defend disks",
                    has_pressure ? "boot with systemd.unified_cgroup_hierarchy=1" : "boot with psi=1");
-    findings.check(mounts.offers(Controller::blkio), "slow batch work on a disk",
-                   "mount or delegate the io controller");
-    findings.check(mounts.is_v2(), "protect services' cache with memory.low, and slow buffered writes",
-                   "these need cgroup v2");
+    findings.check(mounts.is_v2() && mounts.offers(Controller::blkio), "slow all batch work on a disk",
+                   mounts.offers(Controller::blkio)
+                       ? "this needs cgroup v2; v1 cannot slow buffered writes, and some kernels count no reads there"
+                       : "mount or delegate the io controller");
+    findings.check(mounts.is_v2(), "protect services' cache with memory.low", "this needs cgroup v2");
     if (mounts.is_v2() && !mounts.protects_recursively)
         findings.note(
             "cgroup v2 is mounted without memory_recursiveprot, so a container's child cgroups are not protected");

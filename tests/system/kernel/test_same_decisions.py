@@ -6,6 +6,13 @@ from tests.harness.agent import select
 from tests.harness.cgroups import GIB, MIB
 
 
+def start_hog(lab, name, *workload):
+    """It cannot be throttled: on these tiny nodes a throttled hog may take minutes to reach the threshold."""
+    hog = lab.container(name)
+    hog.refuse_quotas()
+    hog.start(*workload, wait=False)
+
+
 @pytest.mark.parametrize("mode", ["enforce", "observe"])
 def test_replay_of_a_run_gives_its_decisions(lab, mode):
     lab.container("database", "hold", 40, limit=8 * GIB)
@@ -13,10 +20,10 @@ def test_replay_of_a_run_gives_its_decisions(lab, mode):
     agent = lab.agent(
         mode=mode, node={"memory": "150M", "cores": 0.5}, preemption={"max_cpu_overruns": 2, "memory_threshold": 0.6}
     )
-    lab.container("batch-1", "--ignore-term", "hold", 100, 100, wait=False)
+    start_hog(lab, "batch-1", "--ignore-term", "hold", 100, 100)
     agent.wait_for("action", action="terminate", name="batch-1")
     agent.wait_for("action", action="throttle")
-    lab.container("batch-2", "hold", 100, 100, wait=False)
+    start_hog(lab, "batch-2", "hold", 100, 100)
     agent.wait_for("action", action="terminate", name="batch-2")
     agent.assert_replay_agrees()
 
@@ -57,7 +64,7 @@ def test_replay_of_a_run_with_queues_admission_a_pool_a_failed_action_and_a_chan
     agent.command(*launch, "100M", status=3)
     lab.group("new/web", "sleep", limit=200 * MIB)
     agent.command("admit", "--memory", "390M", "--class", "opportunistic", "--cgroup-parent", "/apps", status=3)
-    lab.container("batch-hog", "hold", 300, 200, wait=False)
+    start_hog(lab, "batch-hog", "hold", 300, 200)
     agent.wait_for("exit", name="batch-hog", ended_by="agent")
 
     assert {(one["reason"], one["pool"]) for one in select(agent.records(), "action", action="terminate")} == {
