@@ -39,7 +39,7 @@ constexpr double safe_part = 0.6;
 constexpr std::int64_t first_rest_ms = 15'000;
 constexpr std::int64_t first_lull_ms = 1'500;
 constexpr std::int64_t unfelt_after_ms = 10'000;
-/// Harm that comes back within this time doubles the rest and the lull, up to four times.
+/// Harm that comes back within this time doubles the rest, and after a release also the lull, up to four times.
 constexpr std::int64_t relapse_within_ms = 300'000;
 constexpr std::int64_t most_relapses = 4;
 /// Each costs a kernel thread.
@@ -209,12 +209,14 @@ private:
         const bool is_first = brake_.limit_bytes_per_s == 0;
         if (brake_.harmful_bytes_per_s > 0 && (is_first || has_recovered()))
             brake_.relapses = std::min(most_relapses, brake_.relapses + 1);
-        const auto typical_bytes_per_s = traffic_.typical_bytes_per_s();
-        brake_.harmful_bytes_per_s =
-            is_first ? std::llround(static_cast<double>(typical_bytes_per_s) * traffic_.correction())
-                     : std::min(typical_bytes_per_s, brake_.limit_bytes_per_s);
+        if (brake_.harmful_bytes_per_s > 0 && is_first)
+            brake_.relapses_after_release = std::min(most_relapses, brake_.relapses_after_release + 1);
+        // Only a limited load that is measured over a whole sample shows its true rate.
+        const double correction = is_first || !is_sample(snapshot_.node.trigger) ? traffic_.correction() : 1;
+        brake_.harmful_bytes_per_s = std::llround(static_cast<double>(traffic_.typical_bytes_per_s()) * correction);
+        if (!is_first) brake_.harmful_bytes_per_s = std::min(brake_.harmful_bytes_per_s, brake_.limit_bytes_per_s);
         set_limit(static_cast<double>(brake_.harmful_bytes_per_s) * (is_first ? first_cut : later_cut));
-        brake_.operations_when_harmed_per_s = traffic_.guaranteed_operations_per_s;
+        brake_.busy_operations_per_s = traffic_.guaranteed_operations_per_s;
         brake_.has_helped = brake_.has_helped && !is_first;
         brake_.complainant = harmed.instance;
         brake_.wait_before = wait_of(harmed);
@@ -238,6 +240,8 @@ private:
             (is_in_force && wait_of(*complainant) * harmful_wait_ratio <= brake_.wait_before)) {
             brake_.complainant = 0;
             brake_.has_helped = brake_.has_helped || is_well;
+            // While it was held up, it got through far less than it wanted.
+            brake_.busy_operations_per_s = std::max(brake_.busy_operations_per_s, traffic_.guaranteed_operations_per_s);
             return {};
         }
         // A cut that is only simulated proves nothing.
@@ -254,9 +258,9 @@ private:
     std::string give_back() {
         const auto limit = static_cast<double>(brake_.limit_bytes_per_s);
         const auto harmful = static_cast<double>(brake_.harmful_bytes_per_s);
-        if (traffic_.guaranteed_operations_per_s > brake_.operations_when_harmed_per_s / 4) brake_.needed_ms = now_ms_;
+        if (traffic_.guaranteed_operations_per_s > brake_.busy_operations_per_s / 4) brake_.needed_ms = now_ms_;
         if (traffic_.fastest_bytes_per_s > brake_.limit_bytes_per_s / 2) brake_.felt_ms = now_ms_;
-        const bool is_needed = now_ms_ - brake_.needed_ms < first_lull_ms << brake_.relapses;
+        const bool is_needed = now_ms_ - brake_.needed_ms < first_lull_ms << brake_.relapses_after_release;
         if (!is_needed || now_ms_ - brake_.felt_ms >= unfelt_after_ms) {
             brake_.limit_bytes_per_s = 0;
             return is_needed ? "it no longer feels the limit" : "guaranteed work hardly uses " + disk_ + " now";

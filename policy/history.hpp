@@ -120,9 +120,9 @@ struct Brake {
     /// For each container, device and direction; 0 for none.
     std::int64_t limit_bytes_per_s = 0;
     std::int64_t harmful_bytes_per_s = 0;
-    double operations_when_harmed_per_s = 0;  ///< Of the guaranteed work.
-    bool has_helped = false;                  ///< A cut has ended the harm, and not only lessened it.
-    bool saw_harm = false;                    ///< At the last sample.
+    double busy_operations_per_s = 0;  ///< What guaranteed work asked of the disk around the last cut.
+    bool has_helped = false;           ///< A cut has ended the harm, and not only lessened it.
+    bool saw_harm = false;             ///< At the last sample.
 
     /// The last cut, until it has been judged: for whom it was made, and how long that one waited before it.
     Instance complainant = 0;
@@ -134,6 +134,7 @@ struct Brake {
     std::int64_t felt_ms = 0;
     std::int64_t needed_ms = 0;  ///< When guaranteed work last used the disk.
     std::int64_t relapses = 0;
+    std::int64_t relapses_after_release = 0;
 };
 
 struct DiskLimit {

@@ -21,7 +21,8 @@ from tests.harness.machine import CONFIG, install_package, own_records, sh
 REQUESTS_MIB = {"database": 600, "cache": 150}
 DISK_MIB_PER_S = 120
 LEAD_S = 4
-IDLE_S = 6
+SETTLE_S = 3
+IDLE_S = 5
 # Each job's commands, and the figure that shows how much it gets.
 JOBS = {
     "leak": ([f"{WORKLOAD} hold 8000 150"], "touched"),
@@ -165,7 +166,9 @@ def run_scene(servers, scene, defender, seconds):
         result = {"cached": min(cached), "busy": rates_since(before)}
         for name, client in clients.items():
             result[name] = [client.result()[first_second + second] for second in range(seconds)]
-        time.sleep(2)
+        # The database is not idle until it has written out what the load has changed.
+        servers.query("checkpoint")
+        time.sleep(SETTLE_S)
         before = read_counters()
         time.sleep(IDLE_S)
         result["idle"] = rates_since(before)

@@ -64,6 +64,35 @@ TEST_CASE_METHOD(SharedDisk, "the disk is given back when the service stops usin
     CHECK(state_of("scan") == State::running);
 }
 
+TEST_CASE_METHOD(SharedDisk, "a trickle from a resting service does not keep the limit, however hard it was hit") {
+    operations = 10;
+    pass(1);
+    operations = 200;
+    pass(5);
+    REQUIRE(state_of("scan") == State::throttled);
+    operations = 20;
+    pass(2);
+    CHECK(state_of("scan") == State::running);
+}
+
+TEST_CASE_METHOD(SharedDisk, "raises that went too far do not delay the release when the service rests") {
+    harmless_mib = 65;
+    pass(120);
+    REQUIRE(throttles >= 3);
+    operations = 0;
+    pass(3);
+    CHECK(state_of("scan") == State::running);
+}
+
+TEST_CASE_METHOD(SharedDisk, "a cut between samples is not misled by a gap in a writer's bursts") {
+    pass(20);
+    const auto before_mib = limit_mib();
+    (*this)["scan"].contention.disks = {{"8:1", "sda", 0, 30 * mebibyte, 500, 100 * mebibyte}};
+    (*this)["db"].contention.io_stall_percent = 50;
+    REQUIRE(step(Verb::throttle, 200, Trigger::watch).size() == 1);
+    CHECK(limit_mib() == before_mib / 2);
+}
+
 TEST_CASE_METHOD(SharedDisk, "traffic that passes a volume and the disk under it counts once") {
     (*this)["scan"].contention.disks = {{"8:0", "sda", 100 * mebibyte, 0, 100}, {"9:0", "sda", 100 * mebibyte, 0, 100}};
     (*this)["db"].contention.io_stall_percent = 50;
