@@ -16,11 +16,14 @@ constexpr rlim_t table_size = 1U << 14;
 
 }  // namespace
 
-void claim_descriptors() {
+void fill_standard_streams() {
     // A closed standard stream would hand its number to the next file opened, and records would land in that.
     for (int stream = 0; stream <= 2; ++stream) {
         if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
     }
+}
+
+void claim_descriptors() {
     rlimit limit{};
     ::getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, 1U << 20);

@@ -5,7 +5,10 @@
 
 namespace cgwarden::cgroup {
 
-/// Fills in closed standard streams, raises the limit and sizes the kernel's table. Call it first of all.
+/// Opens those that are closed. Call it first of all.
+void fill_standard_streams();
+
+/// Raises the limit and sizes the kernel's table. Call it before there are threads.
 void claim_descriptors();
 
 /// How many may be held open between samples.

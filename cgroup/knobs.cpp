@@ -169,6 +169,11 @@ const KnobFile& file_of(Knob knob) {
     return files.at(static_cast<std::size_t>(knob));
 }
 
+KnobDirectory open_for(Controller controller, const Address& group) {
+    if (controller == Controller::freezer) return open_freezer(group);
+    return {group.open(controller), group.mounts->version};
+}
+
 }  // namespace
 
 std::int64_t to_kernel_weight(std::int64_t weight, Version version) {
@@ -228,10 +233,19 @@ bool has_cpu_idle(const Mounts& mounts) {
     return found;
 }
 
+KnobDirectory open_freezer(const Address& group) {
+    Fd directory = group.open(Controller::freezer);
+    if (directory || group.mounts->unified.empty()) return {std::move(directory), group.mounts->version};
+    directory = open_directory(group.mounts->unified + group.path);
+    return {directory && group.open_in_tree() ? std::move(directory) : Fd{}, Version::v2};
+}
+
+const char* freeze_file(Version version) { return version == Version::v2 ? "cgroup.freeze" : "freezer.state"; }
+
 Count read_knob(const Address& group, Setting setting) {
     const KnobFile& file = file_of(setting.knob);
-    const Fd directory = group.open(file.controller);
-    if (file.read != nullptr) return file.read(directory, group.mounts->version);
+    const auto [directory, version] = open_for(file.controller, group);
+    if (file.read != nullptr) return file.read(directory, version);
     const LimitFile limits = limit_file_of(setting.knob, group.mounts->version);
     const Text text = read_at(directory, limits.name);
     return text ? parse_device_limit(text, format_device(setting.device), limits.key).value_or(no_quota) : Count{};
@@ -239,9 +253,9 @@ Count read_knob(const Address& group, Setting setting) {
 
 std::error_code write_knob(const Address& group, Setting setting, std::int64_t value) {
     const KnobFile& file = file_of(setting.knob);
-    const Fd directory = group.open(file.controller);
+    const auto [directory, version] = open_for(file.controller, group);
     if (!directory) return last_error();
-    if (file.write != nullptr) return file.write(directory, group.mounts->version, value);
+    if (file.write != nullptr) return file.write(directory, version, value);
     const LimitFile limits = limit_file_of(setting.knob, group.mounts->version);
     return write_at(
         directory, limits.name,
@@ -249,8 +263,8 @@ std::error_code write_knob(const Address& group, Setting setting, std::int64_t v
 }
 
 std::error_code write_freeze(const Fd& freezer_directory, Version version, std::int64_t frozen) {
-    if (version == Version::v2) return write_at(freezer_directory, "cgroup.freeze", frozen != 0 ? "1" : "0");
-    return write_at(freezer_directory, "freezer.state", frozen != 0 ? "FROZEN" : "THAWED");
+    const auto words = version == Version::v2 ? std::array{"0", "1"} : std::array{"THAWED", "FROZEN"};
+    return write_at(freezer_directory, freeze_file(version), words[frozen != 0 ? 1 : 0]);
 }
 
 std::error_code drop_cache(const Address& group, std::int64_t bytes) {

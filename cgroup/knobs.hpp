@@ -36,6 +36,14 @@ struct Setting {
     bool operator<(const Setting& other) const { return std::pair(knob, device) < std::pair(other.knob, other.device); }
 };
 
+struct KnobDirectory {
+    Fd directory;
+    Version version;
+};
+/// systemd keeps its units out of the v1 freezer, but on a hybrid host they are in the v2 tree as well.
+[[nodiscard]] KnobDirectory open_freezer(const Address& group);
+[[nodiscard]] const char* freeze_file(Version version);
+
 /// From "major:minor"; 0 for anything else.
 [[nodiscard]] dev_t parse_device(const std::string& numbers);
 [[nodiscard]] std::string format_device(dev_t device);

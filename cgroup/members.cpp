@@ -1,5 +1,6 @@
 #include "cgroup/members.hpp"
 
+#include "cgroup/exec_names.hpp"
 #include "cgroup/knobs.hpp"
 #include "cgroup/process.hpp"
 
@@ -79,6 +80,15 @@ bool is_spared(pid_t pid, Runtime runtime) {
     return status.name == "slurmstepd" && status.user == 0;
 }
 
+std::error_code send_marked_sigterm(const Fd& process) {
+    siginfo_t signal{};
+    signal.si_signo = SIGTERM;
+    signal.si_code = SI_QUEUE;
+    signal.si_pid = ::getpid();
+    signal.si_int = preemption_mark;
+    return ::syscall(SYS_pidfd_send_signal, process.get(), SIGTERM, &signal, 0) == 0 ? std::error_code{} : last_error();
+}
+
 Signalled kill_each(const Fd& directory, Runtime runtime) {
     return visit_below(directory, [&](pid_t pid, const Fd& process) {
         return is_spared(pid, runtime) ? std::error_code{} : signal_process(process, SIGKILL);
@@ -97,9 +107,9 @@ Signalled kill_under_freeze(const Address& group, const Fd& directory, Runtime r
         outcome = kill_each(directory, runtime);
     }
     // On v1 a frozen process ignores even SIGKILL, and a child group may have been frozen on its own.
-    if (const Fd freezer = group.open(Controller::freezer)) {
-        walk(freezer, [&](const Fd& below) {
-            write_freeze(below, group.mounts->version, 0);
+    if (const KnobDirectory freezer = open_freezer(group); freezer.directory) {
+        walk(freezer.directory, [&](const Fd& below) {
+            write_freeze(below, freezer.version, 0);
             return true;
         });
     }
@@ -150,7 +160,9 @@ Signalled terminate_members(const Address& group, Runtime runtime) {
     const bool has_services = is_plain(runtime) && (group.path.ends_with(".service") || group.path.ends_with(".slice"));
     return visit_members(group, [&](pid_t pid, const Fd& process) {
         if (is_spared(pid, runtime)) return std::error_code{};
-        const auto error = signal_process(process, has_services && dies_of_sigterm(pid) ? SIGKILL : SIGTERM);
+        const auto error = runtime == Runtime::exec
+                               ? send_marked_sigterm(process)
+                               : signal_process(process, has_services && dies_of_sigterm(pid) ? SIGKILL : SIGTERM);
         return error ? error : signal_process(process, SIGCONT);
     });
 }

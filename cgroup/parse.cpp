@@ -171,6 +171,7 @@ HostMemory parse_meminfo(Text text) {
     Count surplus_pages;
     Count huge_page_kib;
     Count swap_kib;
+    Count swap_free_kib;
     Count slab_kib;
     std::array<Count, 2> cache_kib;
     std::array<Count, 3> anon_in_use_kib;
@@ -182,6 +183,7 @@ HostMemory parse_meminfo(Text text) {
                 {"HugePages_Surp:", &surplus_pages},
                 {"Hugepagesize:", &huge_page_kib},
                 {"SwapTotal:", &swap_kib},
+                {"SwapFree:", &swap_free_kib},
                 {"SReclaimable:", &slab_kib},
                 {"Active(file):", cache_kib.data()},
                 {"Inactive(file):", &cache_kib[1]},
@@ -216,6 +218,7 @@ HostMemory parse_meminfo(Text text) {
         memory.surplus_huge_bytes =
             std::min(surplus_pages.value_or(0), huge_kib.value_or(0) / *huge_page_kib) * *huge_page_kib * 1024;
     memory.has_swap = swap_kib > 0;
+    if (memory.has_swap && swap_free_kib) memory.swap_free_bytes = *swap_free_kib * 1024;
     return memory;
 }
 

@@ -77,6 +77,7 @@ struct HostMemory {
     /// Huge pages beyond the pool, which go back to the kernel when they are freed.
     std::int64_t surplus_huge_bytes = 0;
     bool has_swap = false;
+    Count swap_free_bytes;
 };
 
 /// Summed over the host's memory zones.

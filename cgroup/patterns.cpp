@@ -1,5 +1,6 @@
 #include "cgroup/patterns.hpp"
 
+#include "cgroup/exec_names.hpp"
 #include "cgroup/unit_paths.hpp"
 
 #include <fnmatch.h>
@@ -130,19 +131,6 @@ bool names_static_pod(std::string_view path) {
     return uid.find_first_not_of(hex_digits) == uid_digits;
 }
 
-/// systemd writes a dash in a unit name as \x2d.
-std::string unescape_unit(std::string_view text) {
-    std::string plain;
-    while (!text.empty()) {
-        unsigned char byte = 0;
-        const bool escaped = text.size() >= 4 && text.starts_with("\\x") &&
-                             std::from_chars(&text[2], text.data() + 4, byte, 16).ptr == text.data() + 4;
-        plain += escaped ? static_cast<char>(byte) : text[0];
-        text.remove_prefix(escaped ? 4 : 1);
-    }
-    return plain;
-}
-
 Qos qos_in(std::string_view path) {
     const auto pods = path.find("kubepods");
     if (pods == std::string_view::npos) return Qos::none;
@@ -187,6 +175,10 @@ Match recognise(const std::string& path) {
 
     Match match;
     match.rootless_user = manager_in(path);
+    if (leaf.starts_with(exec_prefix)) {
+        const ExecName job = parse_exec_path(path);
+        return {Role::container, Runtime::exec, job.name + "-" + job.tag, job.name, {}, {}, {}, match.rootless_user};
+    }
     for (const Pattern& pattern : patterns) {
         if (leaf.size() < pattern.prefix.size() + pattern.suffix.size() || !leaf.starts_with(pattern.prefix) ||
             !leaf.ends_with(pattern.suffix))
@@ -216,7 +208,7 @@ Match recognise(const std::string& path) {
 std::string_view name_of(Runtime runtime) {
     constexpr std::array names{"cgroup",   "docker", "podman",    "containerd", "cri-o",  "lxc",
                                "nspawn",   "nomad",  "slurm",     "yarn",       "garden", "systemd",
-                               "buildkit", "qemu",   "apptainer", "htcondor",   "openvz"};
+                               "buildkit", "qemu",   "apptainer", "htcondor",   "openvz", "exec"};
     return names.at(static_cast<std::size_t>(runtime));
 }
 

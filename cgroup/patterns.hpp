@@ -25,7 +25,8 @@ enum class Runtime {
     qemu,
     apptainer,
     htcondor,
-    openvz
+    openvz,
+    exec
 };
 enum class Qos { none, guaranteed, burstable, besteffort };
 
@@ -51,6 +52,11 @@ struct Match {
 /// crun puts the processes, and some of the limits, in a child named "container".
 [[nodiscard]] inline bool may_have_child(Runtime runtime) {
     return runtime == Runtime::podman || runtime == Runtime::crio;
+}
+
+/// Whether a container of it starts as one process, and commands are run in it from outside.
+[[nodiscard]] inline bool has_one_init(Runtime runtime) {
+    return may_have_child(runtime) || runtime == Runtime::docker || runtime == Runtime::containerd;
 }
 
 /// Whether it is a cgroup of the host's own, which no container runtime made.

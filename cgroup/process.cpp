@@ -1,10 +1,16 @@
 #include "cgroup/process.hpp"
 
 #include "cgroup/lines.hpp"
+#include "cgroup/oom_scores.hpp"
 
 #include <fmt/format.h>
+#include <linux/ioprio.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
+#include <array>
 #include <csignal>
 
 namespace cgwarden::cgroup {
@@ -25,6 +31,12 @@ dev_t to_device(std::string_view word, int base) {
     return makedev(static_cast<unsigned>(major), static_cast<unsigned>(minor));
 }
 
+bool holds_stop_signal(std::uint64_t mask) {
+    // The last two are how LXC and systemd-nspawn halt a container.
+    return std::ranges::any_of(std::array{SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGKILL, SIGTERM, SIGPWR, SIGRTMIN + 3},
+                               [&](int signal) { return (mask >> (signal - 1) & 1U) != 0; });
+}
+
 }  // namespace
 
 std::string proc_path(pid_t pid, std::string_view name) { return fmt::format("/proc/{}/{}", pid, name); }
@@ -37,6 +49,8 @@ ProcessStatus parse_process_status(Text text) {
         line.remove_prefix(std::min(line.size(), key.size() + 2));
         if (key == "Name") status.name = line;
         if (key == "Uid") status.user = to_count(line.substr(0, line.find('\t')));
+        if (key == "PPid") status.parent = to_count(line);
+        if (key == "SigPnd" || key == "ShdPnd") status.is_told_to_stop |= holds_stop_signal(to_unsigned(line, 16));
         if (key == "RssShmem") status.mapped_shared_bytes = to_size(take_word(line)).value_or(0) * 1024;
         if (key == "HugetlbPages") status.huge_bytes = to_size(take_word(line)).value_or(0) * 1024;
         if (key == "SigBlk" || key == "SigIgn" || key == "SigCgt")
@@ -52,6 +66,26 @@ bool dies_of_sigterm(pid_t pid) {
     // While a thread waits in sigwait, the signals that it waits for do not show as blocked.
     return read_process_status(pid).sigterm_is_default &&
            read_path(proc_path(pid, "wchan")).value_or("").find("sigtimedwait") == std::string_view::npos;
+}
+
+std::vector<pid_t> list_own_children() {
+    std::vector<pid_t> pids;
+    for (auto words = read_path("/proc/thread-self/children").value_or("");
+         const Count pid = to_count(take_word(words));)
+        pids.push_back(static_cast<pid_t>(*pid));
+    return pids;
+}
+
+void offer_to_oom_killer(pid_t pid) {
+    write_at(open_directory(proc_path(pid, "")), "oom_score_adj", std::to_string(highest_oom_score));
+}
+
+void give_lowest_priority(pid_t pid) {
+    constexpr int nicest = 19;
+    ::setpriority(PRIO_PROCESS, static_cast<id_t>(pid), nicest);
+    const sched_param none{};
+    ::sched_setscheduler(pid, SCHED_IDLE, &none);
+    ::syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, pid, IOPRIO_CLASS_IDLE << IOPRIO_CLASS_SHIFT);
 }
 
 std::vector<TmpfsMount> parse_tmpfs_mounts(Text mountinfo) {

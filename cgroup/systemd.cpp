@@ -67,6 +67,40 @@ void Systemd::tell_unit(const std::string& unit, const std::string& line) {
                       "SYSLOG_IDENTIFIER=cgwarden", nullptr);
 }
 
+std::string Systemd::start_scope(const Scope& scope, Version version) {
+    // cron gives its jobs no variable that names the user's bus.
+    const std::string user = std::to_string(::geteuid());
+    const std::string address = ::geteuid() == 0 ? "/run/dbus/system_bus_socket" : "/run/user/" + user + "/bus";
+    sd_bus* made = nullptr;
+    ::sd_bus_new(&made);
+    const std::shared_ptr<sd_bus> bus(made, ::sd_bus_close_unref);
+    ::sd_bus_set_address(made, ("unix:path=" + address).c_str());
+    ::sd_bus_set_bus_client(made, 1);
+    if (const int status = ::sd_bus_start(made); status < 0) {
+        return address + ": " + std::generic_category().message(-status) +
+               (::geteuid() == 0 ? "" : "; `loginctl enable-linger " + user + "` keeps the user's manager running");
+    }
+    sd_bus_message* call = nullptr;
+    ::sd_bus_message_new_method_call(made, &call, "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
+                                     "org.freedesktop.systemd1.Manager", "StartTransientUnit");
+    const std::shared_ptr<sd_bus_message> owner(call, ::sd_bus_message_unref);
+    ::sd_bus_message_append(call, "ss", scope.name.c_str(), "fail");
+    ::sd_bus_message_open_container(call, 'a', "(sv)");
+    ::sd_bus_message_append(call, "(sv)(sv)(sv)(sv)(sv)", "Description", "s", scope.description.c_str(), "Slice", "s",
+                            scope.slice.c_str(), "CollectMode", "s", "inactive-or-failed", "MemoryAccounting", "b", 1,
+                            version == Version::v2 ? "CPUWeight" : "CPUShares", "t",
+                            static_cast<std::uint64_t>(to_kernel_weight(1, version)));
+    for (const pid_t pid : scope.pids) ::sd_bus_message_append(call, "(sv)", "PIDs", "au", 1, pid);
+    ::sd_bus_message_close_container(call);
+    ::sd_bus_message_append(call, "a(sa(sv))", 0);
+    sd_bus_error error{};
+    const int status = ::sd_bus_call(made, call, 0, &error, nullptr);
+    std::string problem;
+    if (status < 0) problem = error.message != nullptr ? error.message : std::generic_category().message(-status);
+    ::sd_bus_error_free(&error);
+    return problem;
+}
+
 std::string Systemd::set(const UnitProperty& property) {
     if (auto problem = connect(); !problem.empty()) return problem;
     sd_bus_error error{};

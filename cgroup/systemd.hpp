@@ -4,6 +4,7 @@
 #include "cgroup/knobs.hpp"
 
 #include <memory>
+#include <vector>
 
 struct sd_bus;
 struct sd_bus_message;
@@ -26,6 +27,16 @@ public:
 
     /// Whether the unit has been given this very value.
     [[nodiscard]] bool holds(const UnitProperty& property);
+
+    struct Scope {
+        std::string name;
+        std::string slice;
+        std::string description;
+        std::vector<pid_t> pids;
+    };
+    /// Asks for a scope at the lowest CPU weight: root asks the system's manager, and any other user their own. Returns
+    /// the error, if any, without waiting for the processes to be moved.
+    [[nodiscard]] static std::string start_scope(const Scope& scope, Version version);
 
     /// Puts a line where `journalctl -u UNIT` and `systemctl status UNIT` show it. May block.
     static void tell_unit(const std::string& unit, const std::string& line);

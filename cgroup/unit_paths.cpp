@@ -1,5 +1,7 @@
 #include "cgroup/unit_paths.hpp"
 
+#include <charconv>
+
 namespace cgwarden::cgroup {
 namespace {
 
@@ -16,6 +18,18 @@ std::string_view unit_path_in(std::string_view path) {
 }
 
 }  // namespace
+
+std::string unescape_unit(std::string_view text) {
+    std::string plain;
+    while (!text.empty()) {
+        unsigned char byte = 0;
+        const bool escaped = text.size() >= 4 && text.starts_with("\\x") &&
+                             std::from_chars(&text[2], text.data() + 4, byte, 16).ptr == text.data() + 4;
+        plain += escaped ? static_cast<char>(byte) : text[0];
+        text.remove_prefix(escaped ? 4 : 1);
+    }
+    return plain;
+}
 
 std::optional<std::string> system_unit_of(std::string_view path) {
     return unit_path_in(path) == path ? enclosing_unit_of(path) : std::nullopt;

@@ -15,4 +15,7 @@ namespace cgwarden::cgroup {
 /// The system unit that the cgroup is, or lies in.
 [[nodiscard]] std::optional<std::string> enclosing_unit_of(std::string_view path);
 
+/// systemd writes a dash in a unit name as \x2d, and other bytes likewise.
+[[nodiscard]] std::string unescape_unit(std::string_view text);
+
 }  // namespace cgwarden::cgroup

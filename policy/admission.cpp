@@ -130,6 +130,8 @@ public:
             // Other queues' work is for the fairness rounds.
             if (victim_leaf && leaf && (leaf != victim_leaf || settings_.queue_preemption.within_queue.enabled))
                 continue;
+            if (demand.wait_ms > 0 && demand.wait_ms < ending_takes_ms(settings_, *candidate.container->profile))
+                continue;
             front.push_back(candidate);
             gain_bytes += candidate.gain;
             if (gain_bytes >= need_bytes) return pick_victims(front, need_bytes);
@@ -205,10 +207,6 @@ std::vector<std::size_t> waiting_line(const std::vector<Demand>& demands, Books&
 /// A caller who is about to give up holds nobody back.
 bool keeps_its_place(const Demand& demand) { return demand.wait_ms != 0; }
 
-bool outlasts_victims(const Demand& demand, const Settings& settings) {
-    return !demand.wait_ms || demand.wait_ms >= ending_takes_ms(settings);
-}
-
 }  // namespace
 
 std::vector<Verdict> judge_demands(const Snapshot& snapshot, const Bookings& bookings, const Settings& settings,
@@ -218,6 +216,7 @@ std::vector<Verdict> judge_demands(const Snapshot& snapshot, const Bookings& boo
     History real;
     real.endings = history.endings;
     real.signals_sent = history.signals_sent;
+    real.pauses_in_force = history.pauses_in_force;
     std::erase_if(real.endings, [](const auto& entry) { return entry.second.simulated; });
     Books books(snapshot, bookings, settings, real);
 
@@ -238,9 +237,9 @@ std::vector<Verdict> judge_demands(const Snapshot& snapshot, const Bookings& boo
                                     static_cast<double>(ending_takes_ms(settings) + settings.interval_ms) / 1000);
                 continue;
             }
-            kept_bytes += demand.total_bytes();
+            if (!demand.is_dry_run) kept_bytes += demand.total_bytes();
         }
-        books.book(demand);
+        if (!demand.is_dry_run) books.book(demand);
     }
     return verdicts;
 }
@@ -271,7 +270,7 @@ void plan_room_for_guaranteed(const Snapshot& snapshot, const Settings& settings
         const Demand& demand = bookings.demands[index];
         if (books.check_limits(demand).kind != Kind::grant) continue;
         const auto need_bytes = books.shortfall_bytes(demand);
-        for (const Candidate& victim : outlasts_victims(demand, settings) ? books.victims_for(demand) : Candidates{}) {
+        for (const Candidate& victim : keeps_its_place(demand) ? books.victims_for(demand) : Candidates{}) {
             Action& action = begin_ending(*victim.container, Reason::memory, snapshot, settings, history, plan);
             action.memory_needed_bytes = need_bytes;
             action.why = fmt::format("guaranteed work waits for {} MiB", demand.total_bytes() / mebibyte);

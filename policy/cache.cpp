@@ -107,7 +107,8 @@ bool begin_test(const Container& lender, std::int64_t bytes, std::size_t gauge, 
     bool has_held = false;
     for (const Candidate& grower : line_up_for_memory(snapshot, history, gauge)) {
         const auto instance = grower.container->instance;
-        if (!grower.blame.is_growing || history.hold_retry_ms.contains(instance)) continue;
+        if (!grower.blame.is_growing || history.hold_retry_ms.contains(instance) || history.pauses.contains(instance))
+            continue;
         const auto [test, is_new] = history.tests_until_ms.try_emplace(instance);
         if (!is_new && (!prolongs || history.now_ms < test->second)) continue;
         test->second = history.now_ms + test_takes_ms;
@@ -186,7 +187,7 @@ void plan_cache(const Snapshot& snapshot, History& history, Plan& plan) {
     const bool at_sample = is_sample(snapshot.node.trigger);
     if (at_sample && follow_caches(snapshot, history)) {
         // The growers stay held until the next step has judged the shortage anew.
-        plan.alert.look_in_ms = 0;
+        plan.alert.look_within_ms(0);
         return;
     }
     for (const Container* lender : lenders_to_host) take_slice(*lender, snapshot, history, plan);

@@ -20,7 +20,6 @@ constexpr double noise = 1e-9;
 constexpr std::int64_t calm_samples_before_release = 2;
 constexpr std::int64_t calm_ms_before_release = 200;
 constexpr double hold_average_lag_ms = 1'000;
-constexpr std::int64_t hold_retry_pause_ms = 60'000;
 /// A container that uses less than this part of its limit no longer feels it.
 constexpr double unfelt_part = 0.7;
 
@@ -209,8 +208,8 @@ void follow_holds(const Snapshot& snapshot, History& history) {
 }
 
 void note_hold_outcome(const Action& action, bool succeeded, History& history) {
-    // systemd's answer can come after the SIGTERM, which has lifted every hold.
-    if (history.endings.contains(action.instance)) return;
+    // systemd's answer can come after a SIGTERM or a pause, which has lifted every hold.
+    if (history.endings.contains(action.instance) || history.pauses.contains(action.instance)) return;
     if (succeeded) {
         history.holds_in_force.erase(action.instance);
         if (action.cpu_limit_cores) history.holds_in_force[action.instance] = hold_for(action);

@@ -31,8 +31,6 @@ constexpr double most_correction = 3;
 constexpr double later_cut = 0.5;
 constexpr std::int64_t samples_in_trial = 2;
 constexpr std::int64_t least_read_bytes_per_s = mebibyte / 4;
-/// A slower writer could hold up a journal that it shares with the services.
-constexpr std::int64_t least_write_bytes_per_s = 4 * mebibyte;
 
 /// The part of the harmful rate that is given back at once. The rest comes slowly, after a rest.
 constexpr double safe_part = 0.6;

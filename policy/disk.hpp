@@ -8,6 +8,9 @@
 
 namespace cgwarden::policy {
 
+/// A slower writer could hold up a journal that it shares with the services.
+inline constexpr std::int64_t least_write_bytes_per_s = 4 * mebibyte;
+
 /// Between samples it only cuts.
 void plan_disks(const Snapshot& snapshot, History& history, Plan& plan);
 

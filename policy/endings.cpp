@@ -1,6 +1,7 @@
 #include "policy/endings.hpp"
 
 #include "policy/load.hpp"
+#include "policy/pauses.hpp"
 #include "policy/pools.hpp"
 #include "policy/shares.hpp"
 #include "policy/victims.hpp"
@@ -73,17 +74,22 @@ Action& add_signal(const Container& victim, Verb verb, Reason reason, std::int64
 
 }  // namespace
 
-std::int64_t ending_takes_ms(const Settings& settings) { return settings.grace_ms + exit_takes_ms; }
+std::int64_t ending_takes_ms(const Settings& settings, const Profile& victim) {
+    return victim.grace_ms.value_or(settings.grace_ms) + exit_takes_ms;
+}
 
 Action& begin_ending(const Container& victim, Reason reason, const Snapshot& snapshot, const Settings& settings,
                      History& history, Plan& plan) {
     const auto now_ms = snapshot.node.monotonic_ms;
     Ending& ending = history.endings[victim.instance];
     ending.reason = reason;
-    ending.deadline_ms = now_ms + settings.grace_ms;
+    const auto grace_ms = victim.profile->grace_ms.value_or(settings.grace_ms);
+    ending.deadline_ms = now_ms + grace_ms;
+    ending.cpu_time_ms = victim.usage.cpu_time_ms.value_or(0);
     ending.gain_bytes = memory_gain_bytes(victim);
     draw_hard_lines(victim, snapshot, plan.load, ending);
     history.ended_ms[workload_of(*victim.profile)] = now_ms;
+    close_pause(victim.instance, history);
     history.holds.erase(victim.instance);
     history.tests_until_ms.erase(victim.instance);
     history.disk_limits.erase(victim.instance);
@@ -91,7 +97,7 @@ Action& begin_ending(const Container& victim, Reason reason, const Snapshot& sna
 
     // During its grace it may still be working, so it gets no more than anybody else.
     Action& action = add_signal(victim, Verb::terminate, reason, default_weight, plan);
-    action.deadline_in_ms = settings.grace_ms;
+    action.deadline_in_ms = grace_ms;
     return action;
 }
 
@@ -117,6 +123,7 @@ void note_signal_outcome(const Action& action, bool succeeded, History& history)
     // Even a signal that failed may have reached some of its processes.
     history.signals_sent[action.instance] = action.verb;
     history.holds_in_force.erase(action.instance);
+    history.pauses_in_force.erase(action.instance);
     history.devices_limited.erase(action.instance);
     const auto found = history.endings.find(action.instance);
     if (found == history.endings.end()) return;
@@ -127,8 +134,13 @@ void note_signal_outcome(const Action& action, bool succeeded, History& history)
 void follow_endings(const Snapshot& snapshot, const Settings& settings, History& history) {
     const auto now_ms = snapshot.node.monotonic_ms;
     std::erase_if(history.ended_ms, [&](const auto& entry) { return now_ms - entry.second > restart_window_ms; });
+    const auto signalled = history.signals_sent;
     keep_present(history.signals_sent, snapshot);
     if (history.endings.empty()) return;
+    for (const auto& [instance, ending] : history.endings) {
+        if (signalled.contains(instance) && !history.signals_sent.contains(instance))
+            history.cpu_time_lost_ms += ending.cpu_time_ms;
+    }
 
     std::vector<std::pair<const Container*, Ending*>> present;
     for (auto& [instance, ending] : history.endings) ending.gone_ms = ending.gone_ms.value_or(now_ms);

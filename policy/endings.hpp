@@ -13,7 +13,7 @@ inline constexpr std::int64_t exit_takes_ms = 1'000;
 inline constexpr std::int64_t dying_bound_ms = 10'000;
 
 /// From SIGTERM until a victim that ignores it has gone.
-[[nodiscard]] std::int64_t ending_takes_ms(const Settings& settings);
+[[nodiscard]] std::int64_t ending_takes_ms(const Settings& settings, const Profile& victim = {});
 
 /// Adds a `terminate` to the plan and returns it, for the caller to add its figures.
 Action& begin_ending(const Container& victim, Reason reason, const Snapshot& snapshot, const Settings& settings,

@@ -10,10 +10,13 @@
 #include "policy/leases.hpp"
 #include "policy/levels.hpp"
 #include "policy/load.hpp"
+#include "policy/paging.hpp"
+#include "policy/pauses.hpp"
 #include "policy/queues/fairness.hpp"
 #include "policy/ranks.hpp"
 #include "policy/shares.hpp"
 #include "policy/trims.hpp"
+#include "policy/turns.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -31,7 +34,7 @@ Plan Engine::step(const Snapshot& snapshot) {
     Plan plan;
     follow_endings(snapshot, settings, history_);
     plan.load = measure_load(snapshot, settings, history_);
-    const auto shortages = find_shortages(snapshot, history_, plan.load);
+    const auto shortages = find_shortages(snapshot, settings, history_, plan.load);
     plan.stale = find_stale_readings(shortages, snapshot, history_, plan.load);
     if (plan.stale.any()) return plan;
 
@@ -48,6 +51,10 @@ Plan Engine::step(const Snapshot& snapshot) {
     }
     escalate_endings(snapshot, settings, history_, plan);
     plan_memory(shortages, snapshot, settings, history_, plan);
+    const auto spares = measure_spare(snapshot, history_, plan.load);
+    end_lapsed_pauses(snapshot, settings, history_, plan);
+    plan_paging(spares, snapshot, settings, history_, plan);
+    plan_turns(spares, snapshot, settings, history_, plan);
     if (is_sample(trigger)) {
         plan_cpu(snapshot, settings, history_, plan);
         plan_room_for_guaranteed(snapshot, settings, history_, plan);
@@ -63,12 +70,14 @@ Plan Engine::step(const Snapshot& snapshot) {
     plan_ranks(snapshot, history_, plan);
     if (is_sample(trigger)) {
         plan_trims(snapshot, history_, plan);
+        mark_spare(spares, snapshot, plan.load, history_);
         mark_memory(snapshot, history_.trends);
     }
 
     Alert& alert = plan.alert;
-    alert.levels = levels_to_watch(snapshot, history_, plan.load);
-    if (!alert.look_in_ms) alert.look_in_ms = look_at_dying_in_ms(history_);
+    alert.levels = levels_to_watch(snapshot, settings, history_, plan.load);
+    if (const Count ms = look_at_dying_in_ms(history_)) alert.look_within_ms(*ms);
+    watch_pauses(history_, alert);
     alert.host_cache_bytes = plan.load.memory[host_gauge].cache_bytes;
     alert.wants_survey = !signals && wants_survey(alert.levels, snapshot, history_, plan.load);
     return plan;
@@ -81,15 +90,23 @@ void Engine::note_outcome(const Action& action, bool succeeded) {
         note_weight_outcome(action, succeeded, *settings_, history_);
     } else if (action.verb == Verb::trim) {
         note_trim_outcome(action, succeeded, history_);
+    } else if (action.verb == Verb::page_out) {
+        note_paging_outcome(action, succeeded, history_);
+    } else if (action.verb == Verb::pause) {
+        note_pause_outcome(action, succeeded, history_);
     } else if (action.reason == Reason::disk) {
         note_disk_outcome(action, succeeded, history_);
     } else if (action.verb == Verb::throttle || action.verb == Verb::freeze || action.verb == Verb::release) {
         note_hold_outcome(action, succeeded, history_);
+        if (action.verb == Verb::release) note_pause_outcome(action, succeeded, history_);
     }
 }
 
 void Engine::note_lifted(Instance instance) {
     history_.signals_sent.erase(instance);
+    if (const auto pause = history_.pauses.find(instance);
+        history_.pauses_in_force.erase(instance) > 0 && pause != history_.pauses.end())
+        pause->second.is_lifted = true;
     if (history_.holds_in_force.erase(instance) > 0) history_.holds.erase(instance);
     if (history_.devices_limited.erase(instance) > 0) history_.disk_limits.erase(instance);
 }
@@ -97,6 +114,8 @@ void Engine::note_lifted(Instance instance) {
 void Engine::forget_actions() {
     History kept = history_.without_decisions();
     kept.trends = std::move(history_.trends);
+    kept.paused_ms = history_.paused_ms;
+    kept.cpu_time_lost_ms = history_.cpu_time_lost_ms;
     // Grants are real in both modes.
     kept.leases = std::move(history_.leases);
     kept.bookings = std::move(history_.bookings);
@@ -109,6 +128,8 @@ void Engine::forget_run() {
     history_.bookings = {};
     history_.answered_tickets.clear();
     history_.ranks.clear();
+    history_.pauses.clear();
+    history_.courses.clear();
 }
 
 }  // namespace cgwarden::policy

@@ -61,7 +61,7 @@ void release(const Container& victim, const char* why, History& history, Plan& p
     const Reason reason = history.endings.extract(victim.instance).mapped().reason;
     history.signals_sent.erase(victim.instance);
     // Others may have to go in its place.
-    plan.alert.look_in_ms = 0;
+    plan.alert.look_within_ms(0);
     plan.actions.emplace_back(action_on(victim, Verb::release, reason)).why = why;
 }
 

@@ -17,25 +17,25 @@ constexpr std::int64_t least_lasting_bytes = 2 * mebibyte;
 /// Growth that is this many times smaller than the main cause's is beside the point.
 constexpr std::int64_t minor_ratio = 16;
 
-struct Growth {
-    std::int64_t recent_bytes;
-    std::int64_t lasting_bytes;
-};
-
 Trend trend_of(Instance instance, const Trends& trends) {
     const auto found = std::ranges::lower_bound(trends.by_instance, instance, {}, &Trend::instance);
-    return found != trends.by_instance.end() && found->instance == instance ? *found : Trend{instance};
-}
-
-Growth growth_of(const Container& container, const Trends& trends, std::int64_t now_ms) {
-    const Trend trend = trend_of(container.instance, trends);
-    const auto base_bytes = now_ms - *trends.marked_ms < shortest_window_ms ? trend.earlier_bytes : trend.last_bytes;
-    const auto recent_bytes = owned_bytes(container.usage) - base_bytes;
-    return {recent_bytes,
-            std::max(recent_bytes, owned_bytes(container.usage) - static_cast<std::int64_t>(trend.average_bytes))};
+    return found != trends.by_instance.end() && found->instance == instance ? *found : Trend{};
 }
 
 }  // namespace
+
+bool Growth::goes_on() const { return recent_bytes >= least_recent_bytes; }
+
+Growth growth_of(const Container& container, const History& history) {
+    const Trends& trends = history.trends;
+    if (!trends.marked_ms) return {};
+    const Trend trend = trend_of(container.instance, trends);
+    const bool is_early = history.now_ms - *trends.marked_ms < shortest_window_ms;
+    const auto recent_bytes = owned_bytes(container.usage) - (is_early ? trend.earlier_bytes : trend.last_bytes);
+    return {recent_bytes,
+            std::max(recent_bytes, owned_bytes(container.usage) - static_cast<std::int64_t>(trend.average_bytes)),
+            trend.instance == 0};
+}
 
 void mark_memory(const Snapshot& snapshot, Trends& trends) {
     const auto now_ms = snapshot.node.monotonic_ms;
@@ -50,6 +50,7 @@ void mark_memory(const Snapshot& snapshot, Trends& trends) {
     for (const Container& container : snapshot.containers) {
         Trend& trend = marked.emplace_back(trend_of(container.instance, trends));
         const auto bytes = owned_bytes(container.usage);
+        trend.instance = container.instance;
         trend.earlier_bytes = is_first ? bytes : trend.last_bytes;
         trend.last_bytes = bytes;
         const double gap_bytes = static_cast<double>(bytes) - trend.average_bytes;
@@ -60,28 +61,22 @@ void mark_memory(const Snapshot& snapshot, Trends& trends) {
 }
 
 std::int64_t recent_growth_bytes(const Snapshot& snapshot, const History& history, std::size_t gauge) {
-    const Trends& trends = history.trends;
     std::int64_t bytes = 0;
-    if (!trends.marked_ms) return bytes;
     for (const Container& container : snapshot.containers) {
         if (counts_on(gauge, container, snapshot) && !history.is_dying(container))
-            bytes += growth_of(container, trends, snapshot.node.monotonic_ms).recent_bytes;
+            bytes += growth_of(container, history).recent_bytes;
     }
     return std::max<std::int64_t>(0, bytes);
 }
 
 std::vector<Blame> assign_blame(const Snapshot& snapshot, const History& history, std::size_t gauge) {
-    const Trends& trends = history.trends;
     std::vector<Blame> blames(snapshot.containers.size());
-    if (!trends.marked_ms) return blames;
     std::vector<Growth> growths;
     growths.reserve(blames.size());
     Growth least{least_recent_bytes, least_lasting_bytes};
     for (const Container& container : snapshot.containers) {
-        const Growth& growth = growths.emplace_back(growth_of(container, trends, snapshot.node.monotonic_ms));
-        if (growth.recent_bytes < least_recent_bytes || history.is_dying(container) ||
-            !counts_on(gauge, container, snapshot))
-            continue;
+        const Growth& growth = growths.emplace_back(growth_of(container, history));
+        if (!growth.goes_on() || history.is_dying(container) || !counts_on(gauge, container, snapshot)) continue;
         least = {std::max(least.recent_bytes, growth.recent_bytes / minor_ratio),
                  std::max(least.lasting_bytes, growth.lasting_bytes / minor_ratio)};
     }
@@ -90,6 +85,10 @@ std::vector<Blame> assign_blame(const Snapshot& snapshot, const History& history
         const bool is_growing = growth.recent_bytes >= least.recent_bytes;
         if (is_growing || growth.lasting_bytes >= least.lasting_bytes)
             blames[index] = {is_growing, growth.lasting_bytes};
+        // It would be growing still, so a paused leak does not cost a job that runs.
+        const auto instance = snapshot.containers[index].instance;
+        if (history.pauses.contains(instance) && history.course_of(instance).grown_bytes >= least.lasting_bytes)
+            blames[index] = {true, history.course_of(instance).grown_bytes};
     }
     return blames;
 }

@@ -8,6 +8,16 @@ namespace cgwarden::policy {
 /// Notes every container's memory. Call it for samples only, after deciding, so that a replay sees the same growth.
 void mark_memory(const Snapshot& snapshot, Trends& trends);
 
+struct Growth {
+    std::int64_t recent_bytes = 0;   ///< Since about the last sample.
+    std::int64_t lasting_bytes = 0;  ///< In about the last minute.
+    bool is_new = false;             ///< It has come since the last sample.
+
+    [[nodiscard]] bool goes_on() const;
+};
+
+[[nodiscard]] Growth growth_of(const Container& container, const History& history);
+
 struct Blame {
     bool is_growing = false;
     /// What it has lately added; 0 if that is no real part of the shortage.

@@ -4,9 +4,13 @@
 #include "policy/plan.hpp"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 namespace cgwarden::policy {
+
+/// How long a container that the kernel would not hold back is left alone.
+inline constexpr std::int64_t hold_retry_pause_ms = 60'000;
 
 /// A container that has been told to end.
 struct Ending {
@@ -21,6 +25,7 @@ struct Ending {
     bool stuck = false;
     bool kill_failed = false;
     Count gone_ms;
+    std::int64_t cpu_time_ms = 0;  ///< The work that is lost with it.
     /// Nobody carried the decision out (observe mode, replay), so it is treated as gone.
     bool simulated = false;
 };
@@ -31,6 +36,29 @@ struct Hold {
     double cpu_limit_cores = 0;
     /// Its use under this hold, over about a second, since a shorter time shows only a part of a quota period.
     double average_cores = 0;
+};
+
+/// A job that is frozen until there is memory for it.
+struct Pause {
+    std::int64_t since_ms = 0;
+    std::int64_t began_with_bytes = 0;
+    bool is_lifted = false;        ///< By somebody else.
+    std::int64_t paged_bytes = 0;  ///< What the kernel has been asked to page out.
+    bool is_paging = false;
+    std::int64_t next_piece_ms = 0;
+};
+
+/// How an opportunistic container has lately fared.
+struct Course {
+    Count active_ms;
+    Count grown_ms;
+    std::int64_t grown_bytes = 0;
+    Count resumed_ms;
+    std::int64_t paged_out_from_bytes = 0;  ///< In its last pause; 0 if it was not.
+    bool refuses_paging = false;
+    std::int64_t made_up_ms = 0;  ///< When it will have run for as long as it has been paused.
+    std::int64_t exempt_until_ms = 0;
+    std::int64_t paused_ms = 0;  ///< In the pauses that are over.
 };
 
 /// Room that has been granted, and that no container has taken over yet.
@@ -49,7 +77,7 @@ struct Bookings {
 };
 
 /// The strongest of the measures that are in force on a container.
-enum class State { running, throttled, frozen, terminating, killed };
+enum class State { running, throttled, frozen, paused, terminating, killed };
 
 struct WeightOffer {
     std::int64_t target = 0;
@@ -161,6 +189,15 @@ struct History {
     /// Containers that the kernel would not hold back, and when to try again.
     std::map<Instance, std::int64_t> hold_retry_ms;
 
+    std::map<Instance, Pause> pauses;
+    std::set<Instance> pauses_in_force;
+    std::map<Instance, Course> courses;
+    /// By gauge: the use that is not batch work's, at the sample before the last and at the last.
+    std::map<std::string, std::array<std::int64_t, 2>> others_marks_bytes;
+    /// What has really been done to jobs, in all: the pauses that are over, and the CPU time of the ended.
+    std::int64_t paused_ms = 0;
+    std::int64_t cpu_time_lost_ms = 0;
+
     /// Growers that are held while somebody's cache is tested, and until when.
     std::map<Instance, std::int64_t> tests_until_ms;
     std::map<Instance, CacheUse> caches;
@@ -194,6 +231,23 @@ struct History {
     }
     [[nodiscard]] bool is_dying(const Container& container) const { return signals_sent.contains(container.instance); }
     [[nodiscard]] bool is_slowed_on_disk(Instance instance) const { return devices_limited.contains(instance); }
+    [[nodiscard]] bool is_paged_out(Instance instance) const {
+        const auto pause = pauses.find(instance);
+        return pause != pauses.end() && pause->second.paged_bytes > 0;
+    }
+    [[nodiscard]] const Course& course_of(Instance instance) const {
+        static const Course unknown;
+        const auto course = courses.find(instance);
+        return course == courses.end() ? unknown : course->second;
+    }
+    /// Its use, or what that would be if a pause that is only simulated were real.
+    [[nodiscard]] std::int64_t resident_bytes(const Container& container) const {
+        const auto found = pauses.find(container.instance);
+        if (found == pauses.end() || found->second.is_lifted || pauses_in_force.contains(container.instance))
+            return used_bytes(container);
+        return std::clamp<std::int64_t>(found->second.began_with_bytes - found->second.paged_bytes, 0,
+                                        used_bytes(container));
+    }
     /// What remains when nothing that was decided is taken to have happened.
     [[nodiscard]] History without_decisions() const {
         History facts;
@@ -204,6 +258,7 @@ struct History {
     [[nodiscard]] State state_of(Instance instance) const {
         if (const auto signal = signals_sent.find(instance); signal != signals_sent.end())
             return signal->second == Verb::kill ? State::killed : State::terminating;
+        if (pauses_in_force.contains(instance)) return State::paused;
         const auto hold = holds_in_force.find(instance);
         if (hold == holds_in_force.end()) return is_slowed_on_disk(instance) ? State::throttled : State::running;
         return hold->second.frozen ? State::frozen : State::throttled;

@@ -12,13 +12,11 @@ bool redeems(const Container& container, const Lease& lease, const Settings& set
     if (container.instance <= lease.last_instance_before) return false;
     const Profile& profile = *container.profile;
     const Demand& demand = lease.demand;
-    if (profile.certainty == Certainty::pending || profile.service_class != demand.service_class ||
-        !profile.memory_request_bytes)
-        return false;
+    if (profile.certainty == Certainty::pending || profile.service_class != demand.service_class) return false;
     if (settings.queues.find_leaf(profile.queue) != settings.queues.find_leaf(demand.queue)) return false;
-    if (!profile.app.empty() && !demand.app.empty()) return profile.app == demand.app;
+    if (profile.memory_request_bytes && !profile.app.empty() && !demand.app.empty()) return profile.app == demand.app;
     // The kernel rounds limits to pages.
-    return std::abs(*profile.memory_request_bytes - demand.memory_bytes) < mebibyte;
+    return std::abs(profile.memory_request_bytes.value_or(0) - demand.memory_bytes) < mebibyte;
 }
 
 void redeem_leases(const Snapshot& snapshot, const Settings& settings, History& history) {
@@ -40,7 +38,8 @@ void redeem_leases(const Snapshot& snapshot, const Settings& settings, History& 
 /// A replay goes on showing a caller whom the recorded run kept waiting.
 void list_demands(const Snapshot& snapshot, History& history) {
     auto& demands = history.bookings.demands = {};
-    for (const Lease& lease : history.leases) demands.push_back(lease.demand);
+    for (const Lease& lease : history.leases)
+        demands.emplace_back(lease.demand).lease_left_ms = lease.until_ms - snapshot.node.monotonic_ms;
     auto answered = std::exchange(history.answered_tickets, {});
     for (const Demand& demand : snapshot.demands) {
         if (demand.ticket && answered.contains(*demand.ticket)) {
@@ -74,12 +73,13 @@ void plan_admissions(const Snapshot& snapshot, const Settings& settings, History
         if (is_granted) {
             demand.granted = true;
             demand.wait_ms.reset();
+            if (!demand.is_dry_run) demand.lease_left_ms = settings.lease_ms;
         }
-        if (!is_refused) staying.push_back(demand);
+        if (!is_refused && !demand.is_dry_run) staying.push_back(demand);
         if (!demand.ticket || (!is_granted && !is_refused)) continue;
         history.answered_tickets.insert(*demand.ticket);
         plan.rulings.push_back({demand, verdict.why_not});
-        if (is_granted) {
+        if (is_granted && !demand.is_dry_run) {
             history.leases.push_back({demand, snapshot.node.monotonic_ms + settings.lease_ms,
                                       newest == snapshot.containers.end() ? 0 : newest->instance});
         }

@@ -2,7 +2,9 @@
 
 #include "policy/endings.hpp"
 #include "policy/load.hpp"
+#include "policy/paging.hpp"
 #include "policy/pools.hpp"
+#include "policy/turns.hpp"
 #include "policy/victims.hpp"
 
 #include <algorithm>
@@ -55,13 +57,16 @@ Count quick_counter_bytes(const std::string& gauge, const Snapshot& snapshot) {
 
 }  // namespace
 
-std::vector<Level> levels_to_watch(const Snapshot& snapshot, const History& history, const Load& load) {
+std::vector<Level> levels_to_watch(const Snapshot& snapshot, const Settings& settings, const History& history,
+                                   const Load& load) {
+    const auto spares = measure_spare(snapshot, history, load);
     const auto companies = company_on_gauges(snapshot, history, load.memory.size());
     const auto credit_bytes = dying_credit_bytes(snapshot, history, load);
     std::vector<Level> levels;
     for (std::size_t gauge = 0; gauge < load.memory.size(); ++gauge) {
         const Gauge& memory = load.memory[gauge];
-        if (!is_worth_watching(gauge, memory, companies[gauge])) continue;
+        const Count until_turns_bytes = room_until_turns_bytes(spares[gauge], settings, history);
+        if (!until_turns_bytes && !is_worth_watching(gauge, memory, companies[gauge])) continue;
         auto room_bytes = credit_bytes[gauge] - memory.excess_bytes;
         if (room_bytes < 0) {
             // Past the threshold with nobody taken, each further step towards the capacity earns a new look.
@@ -69,6 +74,8 @@ std::vector<Level> levels_to_watch(const Snapshot& snapshot, const History& hist
             room_bytes = std::max((memory.capacity_bytes - memory.used_bytes) / 4, memory.capacity_bytes / 200);
             if (left_bytes >= 0) room_bytes = std::min(room_bytes, left_bytes);
         }
+        for (const Count bytes : {until_turns_bytes, room_until_paging_bytes(spares[gauge], snapshot.node)})
+            room_bytes = std::min(room_bytes, bytes.value_or(room_bytes));
         // Past the cache that nobody needs, each half of a slice earns a look at the lenders.
         if (memory.cache_slice_bytes) {
             room_bytes =

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "policy/history.hpp"
+#include "policy/settings.hpp"
 
 namespace cgwarden::policy {
 
 /// One for each gauge that holds somebody to protect and somebody to take.
-[[nodiscard]] std::vector<Level> levels_to_watch(const Snapshot& snapshot, const History& history, const Load& load);
+[[nodiscard]] std::vector<Level> levels_to_watch(const Snapshot& snapshot, const Settings& settings,
+                                                 const History& history, const Load& load);
 
 /// Whether a container that has just come or changed could alter the decision, or what has to be watched.
 [[nodiscard]] bool is_worth_a_look(const Container& container, const std::vector<Level>& levels,

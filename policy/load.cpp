@@ -110,6 +110,7 @@ std::int64_t memory_gain_bytes(const Container& container, std::size_t gauge) {
 }
 
 double cores_used(const Container& container, const History& history) {
+    if (history.pauses.contains(container.instance)) return 0;
     const auto hold = history.holds.find(container.instance);
     return hold == history.holds.end() ? container.usage.cpu_percent.value_or(0) / 100
                                        : std::min(hold->second.average_cores, hold->second.cpu_limit_cores);
@@ -138,9 +139,12 @@ Load measure_load(const Snapshot& snapshot, const Settings& settings, const Hist
             continue;
         }
         const auto limit_bytes = container.profile->memory_limit_bytes.value_or(endless_bytes);
+        const auto resident_bytes = history.resident_bytes(container);
         for_each_gauge(snapshot, container.pool, [&](std::size_t gauge) {
             ++members[gauge].count;
-            members[gauge].used_bytes += used_bytes(container);
+            members[gauge].used_bytes += resident_bytes;
+            members[gauge].gone_bytes += used_bytes(container) - resident_bytes;
+            members[gauge].freed_bytes += used_bytes(container) - resident_bytes;
             members[gauge].limits_bytes = std::min(endless_bytes, members[gauge].limits_bytes + limit_bytes);
         });
         const double cores = cores_used(container, history);

@@ -2,6 +2,7 @@
 
 #include "policy/endings.hpp"
 #include "policy/load.hpp"
+#include "policy/paging.hpp"
 #include "policy/pools.hpp"
 
 #include <fmt/format.h>
@@ -16,8 +17,9 @@ using Gauges = std::initializer_list<std::size_t>;
 
 class Search {
 public:
-    Search(const Snapshot& snapshot, const History& history, const Load& load)
+    Search(const Snapshot& snapshot, const Settings& settings, const History& history, const Load& load)
         : snapshot_(snapshot),
+          settings_(settings),
           history_(history),
           load_(load),
           credit_bytes_(dying_credit_bytes(snapshot, history, load)) {}
@@ -28,7 +30,7 @@ public:
         // What the kernel can give back comes before a kill, unless the victims themselves are about to eat it up.
         if (const auto grown_bytes = growth_of(shortage.victims); grown_bytes < returnable_bytes)
             shortage = choose(gauges, grown_bytes);
-        if (shortage.need_bytes == 0) return;
+        if (shortage.need_bytes == 0 || is_left_to_paging(gauges)) return;
         for (const Candidate& victim : shortage.victims) {
             taken_.insert(victim.container);
             for_each_gauge(snapshot_, victim.container->pool, [&](std::size_t gauge) {
@@ -61,6 +63,15 @@ private:
         return shortage;
     }
 
+    [[nodiscard]] bool is_left_to_paging(Gauges gauges) const {
+        if (!snapshot_.node.has_swap) return false;
+        const auto spares = measure_spare(snapshot_, history_, load_);
+        return std::ranges::all_of(gauges, [&](std::size_t gauge) {
+            const Gauge& memory = load_.memory[gauge];
+            return shortage_bytes(memory) <= 0 || paging_will_do(spares[gauge], memory, snapshot_, settings_, history_);
+        });
+    }
+
     /// A container whose runtime is about to answer may be the real hog: wait while half the headroom lasts.
     [[nodiscard]] bool worth_waiting(const Shortage& shortage) const {
         const Gauge& memory = load_.memory[shortage.gauge];
@@ -73,6 +84,7 @@ private:
     }
 
     const Snapshot& snapshot_;
+    const Settings& settings_;
     const History& history_;
     const Load& load_;
     std::vector<std::int64_t> credit_bytes_;
@@ -91,9 +103,10 @@ std::string describe(const Load& load, std::size_t gauge) {
 
 }  // namespace
 
-std::vector<Shortage> find_shortages(const Snapshot& snapshot, const History& history, const Load& load) {
+std::vector<Shortage> find_shortages(const Snapshot& snapshot, const Settings& settings, const History& history,
+                                     const Load& load) {
     if (least_headroom_bytes(load) >= 0) return {};
-    Search search(snapshot, history, load);
+    Search search(snapshot, settings, history, load);
     for (auto gauge = load.memory.size(); gauge-- > first_pool_gauge;) search.relieve({gauge});
     search.relieve({node_gauge, host_gauge});
     return std::move(search.shortages);

@@ -13,7 +13,8 @@ struct Shortage {
 };
 
 /// Inner pools first, since their victims help the pools around them too.
-[[nodiscard]] std::vector<Shortage> find_shortages(const Snapshot& snapshot, const History& history, const Load& load);
+[[nodiscard]] std::vector<Shortage> find_shortages(const Snapshot& snapshot, const Settings& settings,
+                                                   const History& history, const Load& load);
 
 void plan_memory(const std::vector<Shortage>& shortages, const Snapshot& snapshot, const Settings& settings,
                  History& history, Plan& plan);

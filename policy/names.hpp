@@ -15,17 +15,20 @@ enum class OutputFormat { json, yarn };
 constexpr auto names_of(Mode) { return std::array{"observe", "enforce"}; }
 constexpr auto names_of(OutputFormat) { return std::array{"json", "yarn"}; }
 constexpr auto names_of(policy::Class) { return std::array{"guaranteed", "opportunistic"}; }
-constexpr auto names_of(policy::State) { return std::array{"running", "throttled", "frozen", "terminating", "killed"}; }
+constexpr auto names_of(policy::State) {
+    return std::array{"running", "throttled", "frozen", "paused", "terminating", "killed"};
+}
 constexpr auto names_of(policy::Certainty) { return std::array{"settled", "pending", "unanswered"}; }
 constexpr auto names_of(policy::Trigger) { return std::array{"sample", "resume", "watch", "admission"}; }
 constexpr auto names_of(policy::CpuAction) { return std::array{"throttle", "freeze", "kill"}; }
+constexpr auto names_of(policy::MemoryAction) { return std::array{"pause", "kill"}; }
 constexpr auto names_of(policy::QueueOrder) { return std::array{"userlimit_first", "priority_first"}; }
 constexpr auto names_of(policy::Reason) {
     return std::array{"shares", "memory", "cpu", "queue", "intra_queue", "disk"};
 }
 constexpr auto names_of(policy::Verb) {
-    return std::array{"set_weight", "warn",    "terminate", "kill", "throttle",
-                      "freeze",     "release", "no_victim", "rank", "trim"};
+    return std::array{"set_weight", "warn",      "terminate", "kill", "throttle", "freeze",
+                      "release",    "no_victim", "rank",      "trim", "pause",    "page_out"};
 }
 
 template <class Enum>

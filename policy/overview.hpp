@@ -17,6 +17,9 @@ struct NodeSummary {
     std::int64_t reclaim_memory_bytes = 0;
     double reclaim_cpu = 0;
     std::int64_t containers = 0;
+    std::int64_t paused_containers = 0;
+    std::int64_t paused_ms = 0;
+    std::int64_t cpu_time_lost_ms = 0;
     std::int64_t dropped_records = 0;  ///< For the reporter to fill in.
 };
 
@@ -32,6 +35,7 @@ struct Treatment {
     Share share;
     std::int64_t memory_cache_in_use_bytes = 0;
     Count memory_low_target_bytes = {};
+    std::int64_t paused_ms = 0;
 };
 
 struct Standing {

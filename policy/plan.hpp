@@ -3,9 +3,24 @@
 
 #include "policy/snapshot.hpp"
 
+#include <algorithm>
+
 namespace cgwarden::policy {
 
-enum class Verb { set_weight, warn, terminate, kill, throttle, freeze, release, no_victim, rank, trim };
+enum class Verb {
+    set_weight,
+    warn,
+    terminate,
+    kill,
+    throttle,
+    freeze,
+    release,
+    no_victim,
+    rank,
+    trim,
+    pause,
+    page_out
+};
 enum class Reason { shares, memory, cpu, queue, intra_queue, disk };
 
 struct Action {
@@ -33,9 +48,9 @@ struct Action {
 
 [[nodiscard]] inline bool sends_signal(Verb verb) { return verb == Verb::terminate || verb == Verb::kill; }
 
-/// Whether it only settles who comes first when something is short.
+/// Whether it only settles who comes first when something is short, or whose pages.
 [[nodiscard]] inline bool is_ranking(Verb verb) {
-    return verb == Verb::set_weight || verb == Verb::rank || verb == Verb::trim;
+    return verb == Verb::set_weight || verb == Verb::rank || verb == Verb::trim || verb == Verb::page_out;
 }
 
 /// A memory figure that the threshold applies to.
@@ -90,6 +105,10 @@ struct Alert {
     std::int64_t host_cache_bytes = 0;  ///< That counts as used.
     /// The containers and services whose stalls on a disk should not wait for a sample. Empty for no change.
     std::optional<std::vector<Instance>> disk_users;
+    std::vector<Instance> paused;
+    std::vector<Instance> paging;  ///< Those of them whose memory and disk traffic move although they do not run.
+
+    void look_within_ms(std::int64_t ms) { look_in_ms = std::min(ms, look_in_ms.value_or(ms)); }
 };
 
 /// Readings that are too old for the decision at hand.

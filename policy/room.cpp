@@ -26,13 +26,15 @@ MeasuredRoom::MeasuredRoom(const Snapshot& snapshot, const Bookings& bookings, c
                history.ended_in_simulation(container.instance);
     });
 
-    // What recently admitted containers have asked for and not yet touched.
+    // What paused and recently admitted containers have asked for and not yet touched.
     std::vector<std::int64_t> warming_bytes(load.memory.size());
     std::array<std::optional<PoolIndex>, 2> pools;
     for (const Container& container : snapshot.containers) {
         auto& pool = pools.at(static_cast<std::size_t>(container.profile->service_class));
         pool = common_pool(snapshot.pools, pool.value_or(container.pool), container.pool);
-        if (!bookings.warming_until_ms.contains(container.instance)) continue;
+        if (!bookings.warming_until_ms.contains(container.instance) &&
+            !history.pauses_in_force.contains(container.instance))
+            continue;
         for_each_gauge(snapshot, container.pool, [&](std::size_t gauge) {
             warming_bytes[gauge] += std::max<std::int64_t>(0, allocated_bytes(container) - used_bytes(container));
         });

@@ -43,6 +43,8 @@ struct Settings {
     Thresholds admission{0.85, 0.85};
     std::int64_t max_cpu_overruns = 4;
     CpuAction cpu_action = CpuAction::throttle;
+    MemoryAction memory_action = MemoryAction::pause;
+    std::int64_t max_pause_ms = 300'000;
     std::int64_t grace_ms = 5'000;
     std::int64_t lease_ms = 30'000;
     QueueTree queues;

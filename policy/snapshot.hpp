@@ -28,6 +28,9 @@ struct WallTime {
 
 enum class Class { guaranteed, opportunistic };
 
+/// What a shortage of memory may do to an opportunistic container before it is ended.
+enum class MemoryAction { pause, kill };
+
 /// Whether an answer from the container's runtime could still change its settings.
 enum class Certainty { settled, pending, unanswered };
 
@@ -61,6 +64,9 @@ struct Profile {
     bool cpu_weight_on_parent = false;
     /// It has no weight yet, and setting one switches the controller on.
     bool cpu_controller_off = false;
+    /// These two are set where a rule overrides the settings.
+    std::optional<MemoryAction> memory_action;
+    Count grace_ms;
     Count first_pid;
     Labels labels;
 };
@@ -116,6 +122,8 @@ struct Container {
     Real cpu_quota_cores = {};
     PoolIndex pool = no_pool;  ///< The innermost that holds it.
     Contention contention = {};
+    /// It is paused, and somebody is waiting for it to take a signal or to run a command.
+    bool is_awaited = false;
 };
 
 /// Launches that wait for room or, once `granted`, hold a lease on it.
@@ -133,6 +141,8 @@ struct Demand {
     Count wait_ms = {};
     Count ticket = {};
     std::string cgroup_parent = {};
+    bool is_dry_run = false;  ///< Its caller only wants the answer.
+    Count lease_left_ms = {};
 
     [[nodiscard]] std::int64_t total_bytes() const { return memory_bytes * count; }
 };
@@ -156,6 +166,7 @@ struct Node {
     Count host_memory_per_cpu_bytes;
     Count host_memory_pinned_bytes;
     bool has_swap = false;
+    Count swap_free_bytes;
     bool has_memory_low = false;
     std::int64_t memory_unread_growth_bytes = 0;
     std::int64_t memory_unread_shrink_bytes = 0;

@@ -1,5 +1,6 @@
 // The command line.
 #include "agent/app/commands/commands.hpp"
+#include "agent/app/thawer.hpp"
 #include "agent/base/escape.hpp"
 #include "cgroup/descriptors.hpp"
 
@@ -12,6 +13,27 @@ namespace cgwarden {
 namespace {
 
 using Handler = int (*)(const Arguments&);
+
+void declare_admission_options(CLI::App& command, Arguments& arguments, const std::string& usual_class,
+                               const std::string& usual_wait) {
+    command.preparse_callback([=, &arguments](std::size_t) {
+        arguments.service_class = usual_class;
+        arguments.wait = usual_wait;
+    });
+    policy::Demand& demand = arguments.demand;
+    command.add_option("--memory", arguments.memory, "For each container")->type_name("SIZE");
+    command.add_option("--class", arguments.service_class, "guaranteed or opportunistic; by default " + usual_class);
+    command.add_option("--queue", demand.queue, "A leaf queue");
+    command.add_option("--app", demand.app, "The app that the containers belong to");
+    command.add_option("--user", demand.user, "The user that the containers belong to");
+    command.add_option("--priority", demand.priority, "Higher is more important; by default 0");
+    command.add_option("--count", demand.count, "How many containers, all or none; by default 1");
+    command.add_option("--cgroup-parent", demand.cgroup_parent, "The cgroup that they will run under")
+        ->type_name("PATH");
+    command.add_option("--wait", arguments.wait, "How long to wait for room, such as 60s; by default " + usual_wait)
+        ->type_name("DURATION");
+    command.add_flag("--dry-run", demand.is_dry_run, "Only give the answer: take no lease, and preempt nobody");
+}
 
 void declare_commands(CLI::App& program, Arguments& arguments, Handler& chosen) {
     const auto command = [&](const char* name, Handler handler, const char* help) {
@@ -54,23 +76,20 @@ void declare_commands(CLI::App& program, Arguments& arguments, Handler& chosen) 
 
     CLI::App* admit =
         with_json(client("admit", admit_command, "Ask for room before a launch; exits with 3 if there is none"));
-    admit->add_option("--memory", arguments.memory, "For each container")->type_name("SIZE")->required();
-    admit->add_option("--class", arguments.service_class, "guaranteed (the default) or opportunistic");
-    admit->add_option("--queue", arguments.demand.queue, "A leaf queue");
-    admit->add_option("--app", arguments.demand.app, "The app that the containers belong to");
-    admit->add_option("--user", arguments.demand.user, "The user that the containers belong to");
-    admit->add_option("--priority", arguments.demand.priority, "Higher is more important; by default 0");
-    admit->add_option("--count", arguments.demand.count, "How many containers, all or none; by default 1");
-    admit
-        ->add_option("--cgroup-parent", arguments.demand.cgroup_parent,
-                     "The cgroup that they will run under; by default, wherever all of their class run")
-        ->type_name("PATH");
-    admit->add_option("--wait", arguments.wait, "How long to wait for room, such as 60s; by default not at all")
-        ->type_name("DURATION");
+    declare_admission_options(*admit, arguments, "guaranteed", "0");
+    admit->get_option("--memory")->required();
+
+    CLI::App* exec = client("exec", exec_command, "Run a command as opportunistic work; exits with 75 if it gives up");
+    declare_admission_options(*exec, arguments, "opportunistic", "1h");
+    exec->add_option("--retries", arguments.retries, "How often to run it again after a preemption; by default 0")
+        ->check(CLI::Range(0, 1'000'000).description(""));
+    exec->positionals_at_end()->add_option("COMMAND", arguments.command, "With its arguments, after --")->required();
 
     client("reload", reload_command, "Have the running agent read its config again, and fail if it is bad");
     client("restore", restore_command, "Undo every change that the agent has made")
-        ->add_flag("--keep-weights", arguments.keep_weights, "Lift only throttles and freezes");
+        ->add_flag("--keep-weights", arguments.keep_weights, "Lift only throttles, freezes and pauses");
+    CLI::App* thawer = command(thawer_command_name, thawer_command, "")->group("");
+    thawer->add_option("PATH", arguments.command)->expected(2)->required();
     program.add_subcommand("reference", "Print every record field and metric, as Markdown")->callback([&chosen] {
         chosen = reference_command;
     });
@@ -92,6 +111,8 @@ int run_command_line(int count, char** words) {
     } catch (const CLI::ParseError& error) {
         throw InputError(std::string(error.what()) + "; --help lists the commands and options");
     }
+    // A command would inherit the raised limit.
+    if (chosen != exec_command) cgroup::claim_descriptors();
     if (chosen != nullptr) return chosen(arguments);
     std::fputs(program.help().c_str(), stderr);
     return exit_bad_input;
@@ -101,7 +122,7 @@ int run_command_line(int count, char** words) {
 }  // namespace cgwarden
 
 int main(int count, char** words) try {
-    cgwarden::cgroup::claim_descriptors();
+    cgwarden::cgroup::fill_standard_streams();
     // A fixed threshold gives large, passing buffers back to the kernel. Locked heap could never be trimmed.
     ::mallopt(M_MMAP_THRESHOLD, 128 * 1024);
     cgwarden::use_utf8();

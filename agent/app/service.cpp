@@ -1,5 +1,6 @@
 #include "agent/app/service.hpp"
 
+#include "agent/app/thawer.hpp"
 #include "agent/base/units.hpp"
 #include "agent/report/metrics/scrape.hpp"
 #include "cgroup/self_defence.hpp"
@@ -139,6 +140,12 @@ void Service::report_start() {
 }
 
 void Service::on_decision(const policy::Plan& plan, bool preempts) {
+    if (!thawer_ && !plan.alert.paused.empty() && warden_.enforces() && std::getenv("NOTIFY_SOCKET") == nullptr) {
+        thawer_ = start_thawer(state_dir_->ledger_path(), config_.node.cgroup_root);
+        if (!thawer_)
+            warn_(fmt::format("after a crash, paused jobs would stay frozen until `cgwarden restore` ({})",
+                              cgroup::last_error().message()));
+    }
     const policy::Node& node = warden_.snapshot().node;
     const auto spare_ms = config_.output.interval_ms - config_.policy.interval_ms;
     if (metrics_) metrics_->invalidate();

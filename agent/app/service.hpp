@@ -40,6 +40,7 @@ private:
     std::optional<ControlServer> control_;
     std::shared_ptr<MetricsEndpoint> metrics_;
     Timer notify_timer_;
+    cgroup::Fd thawer_;
     Worker notifier_;
     std::int64_t started_ms_ = monotonic_ms();
     policy::Count reported_ms_;

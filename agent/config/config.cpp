@@ -48,6 +48,8 @@ void read_preemption(Section& section, policy::Settings& settings) {
     set_if(settings.preemption.cpu, section.fraction("cpu_threshold", above_zero_to_one));
     set_if(settings.max_cpu_overruns, section.integer("max_cpu_overruns", 0, 1'000'000));
     set_if(settings.cpu_action, section.choice<policy::CpuAction>("cpu_action"));
+    set_if(settings.memory_action, section.choice<policy::MemoryAction>("memory_action"));
+    set_if(settings.max_pause_ms, section.duration_ms("max_pause", 100, 24 * hour_ms));
     set_if(settings.grace_ms, section.duration_ms("grace", 0, hour_ms));
     const auto just_under = [](double threshold) { return std::max(threshold - 0.1, threshold / 2); };
     settings.admission = {just_under(settings.preemption.memory), just_under(settings.preemption.cpu)};
@@ -168,6 +170,8 @@ void read_rule(Section& section, Config& config) {
     choices.user.offer(name("user"), source);
     choices.vcores.offer(section.number("vcores", core_count), source);
     choices.shares.offer(section.flag("shares"), source);
+    choices.memory_action.offer(section.choice<policy::MemoryAction>("memory_action"), source);
+    choices.grace_ms.offer(section.duration_ms("grace", 0, hour_ms), source);
     section.reject_unknown_keys();
     if (!rule.path && !rule.unit && !rule.needs_runtime())
         section.fail("a [[containers]] rule needs a path, unit, name, image or labels to match on");

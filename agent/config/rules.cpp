@@ -59,6 +59,8 @@ void Choices::offer(const Choices& other) {
     user.offer(other.user);
     vcores.offer(other.vcores);
     shares.offer(other.shares);
+    memory_action.offer(other.memory_action);
+    grace_ms.offer(other.grace_ms);
 }
 
 void Choices::apply_to(policy::Profile& profile) const {
@@ -73,6 +75,8 @@ void Choices::apply_to(policy::Profile& profile) const {
     apply(user, profile.user);
     apply(vcores, profile.declared_vcores);
     apply(shares, profile.cpu_weight_managed);
+    apply(memory_action, profile.memory_action);
+    apply(grace_ms, profile.grace_ms);
 }
 
 bool glob_matches(const std::string& glob, const std::string& text) {

@@ -30,6 +30,8 @@ struct Choices {
     Choice<std::string> user;
     Choice<double> vcores;
     Choice<bool> shares;
+    Choice<policy::MemoryAction> memory_action;
+    Choice<std::int64_t> grace_ms;
 
     void offer(const Choices& other);
     /// Leaves alone what nobody chose.

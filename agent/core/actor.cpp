@@ -103,11 +103,14 @@ void Actor::count_traffic_of(const std::vector<policy::Instance>& instances) {
 }
 
 void Actor::check_holds() {
-    for (const auto& [instance, hold] : std::map(engine_.history().holds_in_force)) {
+    std::map<policy::Instance, bool> frozen_by_instance;
+    for (const auto& [instance, hold] : engine_.history().holds_in_force) frozen_by_instance[instance] = hold.frozen;
+    for (const auto instance : engine_.history().pauses_in_force) frozen_by_instance[instance] = true;
+    for (const auto& [instance, frozen] : frozen_by_instance) {
         const auto slot = sampler_.slot_of(instance);
         if (!slot) continue;
         const cgroup::Reader& container = sampler_.tracked(*slot).cgroup->reader;
-        if (is_still_held(hold, container, *changes_)) continue;
+        if (is_still_held(frozen, container, *changes_)) continue;
         // The engine starts afresh with it, and would never lift a limit that it has forgotten.
         lift_holds(container, *changes_);
         engine_.note_lifted(instance);
@@ -123,10 +126,12 @@ void Actor::stop(const Stamp& stamp, const Warn& warn) {
         if (!error.empty()) warn("could not undo a throttle, freeze or rank: " + error);
     });
     for (const policy::Container& container : sampler_.snapshot().containers) {
+        const policy::State state = engine_.history().state_of(container.instance);
+        if (state == policy::State::running || engine_.history().is_dying(container)) continue;
         const bool is_held = engine_.history().holds_in_force.contains(container.instance);
-        if (!is_held && !engine_.history().is_slowed_on_disk(container.instance)) continue;
-        ActionRecord record = make_action_record(
-            policy::action_on(container, Verb::release, is_held ? policy::Reason::cpu : policy::Reason::disk), stamp);
+        auto reason = is_held ? policy::Reason::cpu : policy::Reason::disk;
+        if (state == policy::State::paused) reason = policy::Reason::memory;
+        ActionRecord record = make_action_record(policy::action_on(container, Verb::release, reason), stamp);
         record.action.why = "the agent is stopping";
         record.outcome.applied = true;
         acted_(record);

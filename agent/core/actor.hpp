@@ -32,7 +32,7 @@ public:
     void follow(const News& news);
     /// Has systemd count the disk traffic of services, where it does not yet.
     void count_traffic_of(const std::vector<policy::Instance>& instances);
-    /// Tells the engine of throttles and freezes that are no longer in force.
+    /// Tells the engine of throttles, freezes and pauses that are no longer in force.
     void check_holds();
     /// Lifts throttles, freezes and ranks. Containers' weights stay.
     void stop(const Stamp& stamp, const Warn& warn);

@@ -16,6 +16,7 @@ std::int64_t Callers::add(policy::Demand demand, std::int64_t wait_ms, Respond r
     if (by_ticket_.size() >= cgroup::connections_allowed(most_waiting_callers))
         throw std::runtime_error(fmt::format("the agent already has {} callers waiting", by_ticket_.size()));
     demand.granted = false;
+    demand.lease_left_ms.reset();
     demand.ticket = ++last_ticket_;
     by_ticket_.emplace(last_ticket_, Caller{std::move(demand), clock_.now_ms() + wait_ms, std::move(respond)});
     review_soon();
@@ -40,10 +41,12 @@ void Callers::review_soon() {
 void Callers::answer(const std::vector<policy::Ruling>& rulings) {
     for (const auto& [demand, why_not] : rulings) {
         const auto amount = format_size(demand.total_bytes());
+        const auto grant = demand.is_dry_run
+                               ? fmt::format("{} would be granted", amount)
+                               : fmt::format("granted {}, held for {}", amount, format_duration(settings_.lease_ms));
         by_ticket_.extract(*demand.ticket)
             .mapped()
-            .respond(demand.granted ? Reply{exit_done, fmt::format("granted {}, held for {}", amount,
-                                                                   format_duration(settings_.lease_ms))}
+            .respond(demand.granted ? Reply{exit_done, grant}
                                     : Reply{exit_no_room, fmt::format("no room for {}: {}", amount, why_not)});
     }
     review_is_due_ = false;

@@ -103,7 +103,9 @@ void Warden::follow_news() {
         const auto slot = sampler_.slot_of(instance);
         return slot && policy::is_worth_a_look(snapshot().containers[*slot], watch_.levels(), headroom_bytes_);
     };
-    if (may_look() && (news.pools_changed || std::ranges::any_of(news.changed, is_worth_a_look))) watch_.look_soon();
+    const bool may_resume = !engine_.history().pauses.empty() && (news.has_visitors || !news.departed.empty());
+    if (may_look() && (news.pools_changed || may_resume || std::ranges::any_of(news.changed, is_worth_a_look)))
+        watch_.look_soon();
 }
 
 void Warden::start(std::int64_t first_interval_ms) {

@@ -43,7 +43,13 @@ Discovery::Discovery(Context& context)
       tree_(
           context.mounts, [&](const auto& path) { return match_cgroup(context.config.rules, path).role; },
           context.warn),
-      directory_(context.loop, context.config.runtimes, std::bind_front(&Discovery::take_answer, this), context.warn) {}
+      directory_(context.loop, context.config.runtimes, std::bind_front(&Discovery::take_answer, this),
+                 std::bind_front(&Discovery::take_visit, this), context.warn) {}
+
+void Discovery::take_visit(policy::Instance instance) {
+    visited_.push_back(instance);
+    wake_();
+}
 
 void Discovery::take_answer(policy::Instance instance, const Answer& answer) {
     answers_.emplace_back(instance, answer);
@@ -77,6 +83,10 @@ Discovery::Events Discovery::catch_up() {
         if (found == by_instance_.end()) continue;
         found->second->facts.answer = std::move(answer);
         events.push_back({Kind::identified, found->second});
+    }
+    for (const auto instance : std::exchange(visited_, {})) {
+        if (const auto found = by_instance_.find(instance); found != by_instance_.end())
+            events.push_back({Kind::visited, found->second});
     }
     std::ranges::move(interpret(tree_.drain()), std::back_inserter(events));
     std::erase_if(expected_, [&](const auto& entry) {

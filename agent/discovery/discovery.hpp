@@ -51,6 +51,7 @@ public:
             arrived,
             identified,  ///< Its runtime has answered.
             changed,     ///< In its settings or its processes.
+            visited,     ///< Its runtime is about to run a command in it.
             emptied,
             gone,    ///< Its cgroup has been removed, or other processes have taken it over.
             branch,  ///< A setting of the cgroup at `path` has changed.
@@ -95,6 +96,7 @@ private:
     Events interpret(const std::vector<cgroup::TreeEvent>& tree_events);
     bool start_if_populated(const Cgroup& cgroup, Events& events);
     void take_answer(policy::Instance instance, const Answer& answer);
+    void take_visit(policy::Instance instance);
     void await_tree();
 
     Context& context_;
@@ -108,6 +110,7 @@ private:
     std::unordered_set<Cgroup> empty_;
     std::unordered_set<std::string_view> ids_;
     std::vector<std::pair<policy::Instance, Answer>> answers_;
+    std::vector<policy::Instance> visited_;
     /// Empty cgroups that have just changed, and until when they are polled quickly.
     std::deque<std::pair<Cgroup, std::int64_t>> expected_;
     policy::Instance last_instance_ = 0;

@@ -1,6 +1,9 @@
 #include "agent/discovery/profile.hpp"
 
+#include "agent/base/units.hpp"
+#include "cgroup/exec_names.hpp"
 #include "cgroup/knobs.hpp"
+#include "cgroup/unit_paths.hpp"
 
 namespace cgwarden {
 namespace {
@@ -51,6 +54,23 @@ void offer_yarn(const Facts& facts, Choices& choices) {
             static_cast<double>(*weight) / static_cast<double>(cgroup::default_kernel_weight(facts.version)),
             "YARN's CPU weight");
     }
+}
+
+LabelTrust trust_in(const Facts& facts) {
+    // Below a unit, whoever that was delegated to chooses the names.
+    const auto unit_path = cgroup::service_or_scope_in(facts.cgroup);
+    const bool named_itself = facts.match.runtime == Runtime::exec && !unit_path.empty() && unit_path != facts.cgroup;
+    return facts.match.rootless_user || named_itself ? LabelTrust::self_harm_only : LabelTrust::full;
+}
+
+/// Whoever can name the cgroup could make the same request with a limit, so that label needs no trust.
+void offer_exec(const Facts& facts, policy::Profile& profile, Choices& choices) {
+    profile.labels = cgroup::parse_exec_path(facts.cgroup).labels;
+    choices.service_class.offer(Class::opportunistic, "cgwarden exec");
+    if (const auto request = profile.labels.extract("cgwarden.memory-request"))
+        choices.memory_request_bytes.offer(parse_amount_bytes(request.mapped()), "cgwarden exec --memory");
+    // The lowest weight that it has is `exec`'s doing.
+    profile.cpu_weight_managed = facts.limits.kernel_weight.has_value();
 }
 
 void offer_cgroup(const Facts& facts, Choices& choices) {
@@ -125,8 +145,11 @@ Resolved resolve_profile(const Facts& facts, const Rules& rules) {
     profile.is_counted = facts.match.role != cgroup::Role::service;
     profile.cpu_weight_managed = profile.cpu_weight_managed && profile.is_counted;
 
-    const auto trust = facts.match.rootless_user ? LabelTrust::self_harm_only : LabelTrust::full;
+    Choices by_exec;
+    if (facts.match.runtime == Runtime::exec) offer_exec(facts, profile, by_exec);
+    const auto trust = trust_in(facts);
     if (profile.is_counted) resolved.choices = choose_by_rules(rules.fitting(profile), trust);
+    resolved.choices.offer(by_exec);
     resolved.choices.offer(choose_by_labels(profile.labels, trust, resolved.complaints));
     offer_cgroup(facts, resolved.choices);
     resolved.choices.apply_to(profile);

@@ -42,6 +42,13 @@ void adjust_one(const policy::Action& action, const cgroup::Address& group, Chan
     }
     if (action.verb == Verb::trim) return changes.trim(group, *action.memory_gain_bytes, done);
     if (action.verb == Verb::freeze) return changes.freeze(group, done);
+    if (action.verb == Verb::page_out) return changes.page_out(group, *action.memory_gain_bytes, done);
+    if (action.verb == Verb::pause) {
+        return changes.freeze(group, [&](const std::string& error) {
+            if (error.empty()) changes.undo(group, Knob::quota);
+            done(error);
+        });
+    }
     // The thaw comes first, so that the outcome covers it too.
     changes.undo(group, Knob::freeze,
                  [&changes, group, done, cores = action.cpu_limit_cores](const std::string& error) {
@@ -109,10 +116,10 @@ void follow_profile(const policy::Profile& profile, bool is_ending, const cgroup
     if (cgroup::is_plain(container.runtime())) changes.switch_accounting_on(container.address());
 }
 
-bool is_still_held(const policy::Hold& hold, const cgroup::Reader& container, Changes& changes) {
+bool is_still_held(bool frozen, const cgroup::Reader& container, Changes& changes) {
     // Not every kernel announces a thaw.
-    if (hold.frozen) changes.reconcile(container.address());
-    return changes.has_changed(container.address(), hold.frozen ? Knob::freeze : Knob::quota);
+    if (frozen) changes.reconcile(container.address());
+    return changes.has_changed(container.address(), frozen ? Knob::freeze : Knob::quota);
 }
 
 void lift_holds(const cgroup::Reader& container, Changes& changes) {

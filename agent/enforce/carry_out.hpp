@@ -14,13 +14,13 @@ namespace cgwarden {
 /// After that signal: clears whatever would hold up the exit, and says why in the journal of the victim's unit.
 void see_victim_out(const policy::Action& action, const cgroup::Reader& container, Changes& changes);
 
-/// For `set_weight`, `throttle`, `freeze` and `release`.
+/// For all that changes a container and sends no signal.
 void adjust(const policy::Action& action, const cgroup::Reader& container, Changes& changes, const Done& done);
 
 /// Makes and undoes the changes that follow from who a container is, and answers what others have written to it.
 void follow_profile(const policy::Profile& profile, bool is_ending, const cgroup::Reader& container, Changes& changes);
 
-[[nodiscard]] bool is_still_held(const policy::Hold& hold, const cgroup::Reader& container, Changes& changes);
+[[nodiscard]] bool is_still_held(bool frozen, const cgroup::Reader& container, Changes& changes);
 
 /// Undoes every throttle and freeze.
 void lift_holds(const cgroup::Reader& container, Changes& changes);

@@ -3,6 +3,7 @@
 #include "agent/records/message.hpp"
 #include "cgroup/members.hpp"
 #include "cgroup/oom_scores.hpp"
+#include "cgroup/paging.hpp"
 
 #include <algorithm>
 
@@ -95,6 +96,13 @@ void Changes::trim(const cgroup::Address& group, std::int64_t bytes, const Done&
     });
 }
 
+void Changes::page_out(const cgroup::Address& group, std::int64_t bytes, const Done& done) {
+    if (loop_ == nullptr || !has_changed(group, Knob::freeze)) return report(done, "it is not paused");
+    workers_->pager.run([=, loop = loop_] {
+        loop->post([=, error = cgroup::page_out(group, bytes)] { report(done, error ? error.message() : ""); });
+    });
+}
+
 void Changes::tell_unit(const cgroup::Address& group, const std::string& message) {
     const auto unit = under_systemd_ ? cgroup::enclosing_unit_of(group.path) : std::nullopt;
     if (!unit) return;
@@ -137,7 +145,17 @@ void Changes::freeze(const cgroup::Address& group, const Done& done) {
     const auto members = cgroup::list_members(group);
     if (!members || std::ranges::binary_search(*members, ::getpid()))
         return report(done, "the agent itself may be in this cgroup");
-    change(group, Knob::freeze, 1, done);
+    give_up_shared_freeze(group);
+    change(group, Knob::freeze, 1, [&](const std::string& error) {
+        if (error.empty()) freeze_watch_.begin(group);
+        report(done, error);
+    });
+}
+
+void Changes::give_up_shared_freeze(const cgroup::Address& group) {
+    if (!freeze_watch_.was_written(group)) return;
+    freeze_watch_.end(group);
+    ledger_.drop(group.inode, Knob::freeze);
 }
 
 bool Changes::is_ours(const LedgerEntry& entry, cgroup::Count value) const {
@@ -228,6 +246,10 @@ void Changes::write(const cgroup::Address& group, Setting setting, cgroup::Count
 }
 
 void Changes::undo(const cgroup::Address& group, Setting setting, const Done& done) {
+    if (setting.knob == Knob::freeze) {
+        give_up_shared_freeze(group);
+        freeze_watch_.end(group);
+    }
     const LedgerEntry* found = ledger_.find(group.inode, setting);
     if (found == nullptr) return report(done, "");
     const LedgerEntry entry = *found;
@@ -269,6 +291,7 @@ cgroup::Count Changes::value_before(const cgroup::Address& group, Setting settin
 }
 
 void Changes::reconcile(const cgroup::Address& group) {
+    give_up_shared_freeze(group);
     for (const LedgerEntry& entry : ledger_.entries_on(group.inode)) {
         const KnobRule& rule = rule_for(entry.setting.knob);
         const auto current = rule.is_per_process ? cgroup::Count{} : cgroup::read_knob(group, entry.setting);
@@ -285,6 +308,7 @@ void Changes::reconcile(const cgroup::Address& group) {
 }
 
 void Changes::note_freeze(const cgroup::Address& group, bool begins) {
+    freeze_watch_.end(group);
     if (begins) {
         ledger_.put({group.path, group.inode, Knob::freeze, 0, 1, 1});
     } else {

@@ -4,6 +4,7 @@
 
 #include "agent/base/event_loop.hpp"
 #include "agent/enforce/ledger.hpp"
+#include "cgroup/freeze_watch.hpp"
 #include "cgroup/systemd.hpp"
 
 #include <set>
@@ -27,6 +28,7 @@ public:
     /// These two are never looser than what the group had. No rate lifts the limit.
     void throttle(const cgroup::Address& group, double cores, const Done& done);
     void limit_disk(const cgroup::Address& group, cgroup::Setting limit, cgroup::Count bytes_per_s, const Done& done);
+    /// If somebody else freezes the group too, it is theirs to thaw.
     void freeze(const cgroup::Address& group, const Done& done);
     /// Makes its processes the OOM killer's first choice. Call it again when others may have joined them.
     void raise_oom_score(const cgroup::Address& group);
@@ -36,6 +38,7 @@ public:
     void set_exit_weight(const cgroup::Address& group, std::int64_t weight);
     void release_memory(const cgroup::Address& group);
     void trim(const cgroup::Address& group, std::int64_t bytes, const Done& done);
+    void page_out(const cgroup::Address& group, std::int64_t bytes, const Done& done);
     /// Does nothing unless the group belongs to one of systemd's units.
     void tell_unit(const cgroup::Address& group, const std::string& message);
     void undo(const cgroup::Address& group, cgroup::Setting setting, const Done& done = {});
@@ -77,10 +80,12 @@ private:
         Worker scores;
         Worker reaper;
         Worker trimmer;
+        Worker pager;
     };
 
     void change(const cgroup::Address& group, cgroup::Setting setting, std::int64_t value, const Done& done,
                 Route route = Route::usual);
+    void give_up_shared_freeze(const cgroup::Address& group);
     bool note(const LedgerEntry& entry, const Done& done);
     /// `replaced` is the present value, if the change or its undoing has to know it.
     void write(const cgroup::Address& group, cgroup::Setting setting, cgroup::Count replaced, std::int64_t value,
@@ -106,6 +111,7 @@ private:
     cgroup::Systemd systemd_;
     std::map<Ledger::Key, int> in_flight_;
     std::set<ino_t> trimming_;
+    cgroup::FreezeWatch freeze_watch_;
     std::unique_ptr<Workers> workers_ = std::make_unique<Workers>();
 };
 

@@ -106,7 +106,7 @@ void describe(Is<policy::Profile> auto& profile, auto&& field) {
     field("id", profile.id, "The runtime's id, or the cgroup path where there is none");
     field("name", profile.name, "From the runtime, or from the path");
     field("image", profile.image, "From the runtime");
-    field("runtime", profile.runtime, "`docker`, `podman`, `containerd`, `cri-o`, `buildkit`, `systemd`, `lxc`, `nspawn`, `openvz`, `qemu`, `apptainer`, `nomad`, `slurm`, `htcondor`, `yarn`, `garden`, or `cgroup` for a `path` rule");
+    field("runtime", profile.runtime, "`docker`, `podman`, `containerd`, `cri-o`, `buildkit`, `systemd`, `lxc`, `nspawn`, `openvz`, `qemu`, `apptainer`, `nomad`, `slurm`, `htcondor`, `yarn`, `garden`, `exec`, or `cgroup` for a `path` rule");
     field("cgroup", profile.cgroup, "The path under the cgroup root");
     field("pod", profile.pod, "Kubernetes only");
     field("namespace", profile.pod_namespace, "Kubernetes only");
@@ -117,6 +117,8 @@ void describe(Is<policy::Profile> auto& profile, auto&& field) {
     field("queue", profile.queue, "As a rule or label gave it");
     field("app", profile.app, "As a rule or label gave it");
     field("user", profile.user, "As a rule or label gave it");
+    field("memory_action", profile.memory_action, "As a rule gave it");
+    field("grace_ms", profile.grace_ms, "As a rule gave it");
     field("settings", profile.certainty, "`settled`; or `pending` or `unanswered` while the runtime could still change them");
     field("counted", profile.is_counted, "It counts toward the node's figures, queues and admission; false for a systemd service that no rule names");
     field("holds_agent", profile.holds_agent, "The agent itself runs in it");
@@ -183,10 +185,12 @@ void describe(Is<policy::Container> auto& container, auto&& field) {
     field("instance", container.instance, "Numbers the containers in the order in which this agent saw them; a restart gets a new one");
     describe(container.usage, field);
     describe(container.contention, field);
+    field("awaited", container.is_awaited, "Somebody is waiting to stop it or to run a command in it, so it may not be paused");
 }
 
 void describe(Is<Treatment> auto& treatment, auto&& field) {
-    field("state", treatment.state, "`running`, or the strongest of the agent's measures that is in force: `throttled`, `frozen`, `terminating`, `killed`");
+    field("state", treatment.state, "`running`, or the strongest of the agent's measures that is in force: `throttled`, `frozen`, `paused`, `terminating`, `killed`");
+    field("paused_ms", treatment.paused_ms, "How long it has been paused for memory, in all", "paused_seconds_total");
     field("memory_cache_in_use_bytes", treatment.memory_cache_in_use_bytes, "The cache that it has been seen to need, which counts as used", "memory_cache_in_use_bytes");
     field("memory_low_target_bytes", treatment.memory_low_target_bytes, "The `memory.low` that the agent wants");
     describe(treatment.share, field);
@@ -226,6 +230,8 @@ void describe(Is<policy::Demand> auto& demand, auto&& field) {
     field("wait_left_ms", demand.wait_ms, "How much longer its caller waits");
     field("ticket", demand.ticket, "Numbers the callers in the order in which they came to this agent");
     field("cgroup_parent", demand.cgroup_parent, "As given to `admit`");
+    field("dry_run", demand.is_dry_run, "Its caller only wants the answer");
+    field("lease_left_ms", demand.lease_left_ms, "How much longer its lease lasts");
 }
 
 void describe(Is<policy::Ruling> auto& ruling, auto&& field) {
@@ -243,6 +249,7 @@ void describe(Is<policy::Node> auto& node, auto&& field) {
     field("host_memory_per_cpu_bytes", node.host_memory_per_cpu_bytes, "The part of that which is free pages on the kernel's per-CPU lists");
     field("host_memory_pinned_bytes", node.host_memory_pinned_bytes, "Cache that is under `memory.min`; read while there is batch work");
     field("has_swap", node.has_swap, "The host has swap space");
+    field("swap_free_bytes", node.swap_free_bytes, "How much of that is free");
     field("has_memory_low", node.has_memory_low, "The kernel can protect a cgroup's memory, as on cgroup v2");
     field("memory_unread_growth_bytes", node.memory_unread_growth_bytes, "Growth on the host that the containers' readings do not show");
     field("memory_unread_shrink_bytes", node.memory_unread_shrink_bytes, "Likewise for a fall, since every container was last read");
@@ -263,6 +270,9 @@ void describe(Is<NodeSummary> auto& summary, auto&& field) {
     field("reclaim_memory_bytes", summary.reclaim_memory_bytes, "Use above the threshold, over-allocated or not", "reclaim_memory_bytes");
     field("reclaim_cpu", summary.reclaim_cpu, "Likewise as a part of the cores, in the sample that ends a streak");
     field("containers", summary.containers, "How many are counted", "containers");
+    field("paused_containers", summary.paused_containers, "How many are paused for memory", "paused_containers");
+    field("paused_ms", summary.paused_ms, "How long containers have been paused since the agent started, added up", "paused_seconds_total");
+    field("cpu_time_lost_ms", summary.cpu_time_lost_ms, "The CPU time of the containers that the agent has ended since it started", "cpu_lost_seconds_total");
     field("dropped_records", summary.dropped_records, "Records lost to a blocked output since the start");
 }
 
@@ -290,7 +300,7 @@ void describe(Is<policy::QueueStatistics> auto& queue, auto&& field) {
 
 void describe(Is<ActionRecord> auto& record, auto&& field) {
     auto& action = record.action;
-    field("action", action.verb, "`set_weight`, `rank`, `trim`, `warn`, `terminate`, `kill`, `throttle`, `freeze`, `release` or `no_victim`");
+    field("action", action.verb, "`set_weight`, `rank`, `trim`, `warn`, `terminate`, `kill`, `throttle`, `freeze`, `pause`, `page_out`, `release` or `no_victim`");
     field("id", record.outcome.id, "The container's");
     field("name", record.outcome.name, "The container's");
     field("cgroup", record.outcome.cgroup, "The container's or, in a `rank`, maybe one above containers");
@@ -299,8 +309,8 @@ void describe(Is<ActionRecord> auto& record, auto&& field) {
     field("error", record.outcome.error, "Why it could not be done");
     field("why", action.why, "The cause in words, with its figures");
     field("pool", action.pool, "What is short of memory: `host`, `node`, or a pool's cgroup");
-    field("memory_needed_bytes", action.memory_needed_bytes, "What had to be freed, dying victims already credited");
-    field("memory_gain_bytes", action.memory_gain_bytes, "What ending this container frees; in a `trim`, the cache to drop");
+    field("memory_needed_bytes", action.memory_needed_bytes, "What had to be freed, dying victims already credited; in a `pause` for its turn, what it may still add");
+    field("memory_gain_bytes", action.memory_gain_bytes, "What ending this container frees; in a `trim`, the cache to drop; in a `page_out`, what to move to swap");
     field("memory_unreclaimable_bytes", action.memory_unreclaimable_bytes, "The container's, at the decision");
     field("cores_needed", action.cores_needed, "What had to be taken back");
     field("cpu_percent", action.cpu_percent, "The container's, at the decision");

@@ -43,21 +43,18 @@ public:
     /// Derived from the config, so never needed from a record.
     void read_field(std::string_view, std::map<std::string, policy::QueueColumn>&) {}
 
-    template <class Number>
-    requires std::is_arithmetic_v<Number>
-    void read_field(std::string_view name, Number& value) {
-        std::optional<Number> found;
+    template <class Value>
+    requires std::is_arithmetic_v<Value> || Named<Value>
+    void read_field(std::string_view name, Value& value) {
+        std::optional<Value> found;
         read_field(name, found);
         value = found.value_or(value);
     }
 
     template <Named Enum>
-    void read_field(std::string_view name, Enum& value) {
+    void read_field(std::string_view name, std::optional<Enum>& value) {
         const auto spelling = word(name);
-        if (!spelling) return;
-        const auto parsed = parse_name<Enum>(*spelling);
-        if (!parsed) reject(name, list_names<Enum>());
-        value = *parsed;
+        if (spelling && !(value = parse_name<Enum>(*spelling))) reject(name, list_names<Enum>());
     }
 
     [[noreturn]] void reject(std::string_view name, const std::string& expected);

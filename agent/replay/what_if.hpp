@@ -9,7 +9,8 @@ class WhatIf {
 public:
     explicit WhatIf(const policy::Settings& settings) : settings_(settings) {}
 
-    void add(const Stamp& stamp, const policy::Snapshot& snapshot, const policy::Plan& plan);
+    void add(const Stamp& stamp, const policy::Snapshot& snapshot, const policy::Plan& plan,
+             const policy::History& history);
 
     [[nodiscard]] std::string as_text() const;
     [[nodiscard]] std::string as_json(const std::vector<std::string>& notes) const;
@@ -18,9 +19,13 @@ private:
     struct Harm {
         std::int64_t ended = 0;
         std::int64_t held_back = 0;
+        std::int64_t pauses = 0;
+        std::int64_t paused_ms = 0;
         std::int64_t cpu_time_lost_ms = 0;
         std::int64_t run_time_lost_ms = 0;
     };
+    /// The total, and the container's own.
+    [[nodiscard]] std::array<Harm*, 2> harms_of(const policy::Profile& profile);
     [[nodiscard]] std::vector<std::pair<std::string, Harm>> worst_hit() const;
 
     const policy::Settings& settings_;
@@ -35,6 +40,7 @@ private:
     std::int64_t capacity_at_peak_bytes_ = 0;
     double peak_cpu_ = 0;
     std::int64_t no_victim_ = 0;
+    std::vector<std::shared_ptr<const policy::Profile>> paused_;  ///< After the last snapshot.
     Harm total_;
     std::map<policy::Reason, std::int64_t> ended_by_reason_;
     std::map<std::string, Harm> by_name_;

@@ -31,8 +31,21 @@ std::string socket_for(const cgroup::Match& container, const RuntimePaths& paths
 
 }  // namespace
 
-Directory::Directory(EventLoop& loop, const RuntimePaths& paths, Answered answered, Warn warn)
-    : loop_(loop), paths_(paths), answered_(std::move(answered)), warn_(std::move(warn)) {}
+Directory::Directory(EventLoop& loop, const RuntimePaths& paths, Answered answered, Visited visited, Warn warn)
+    : loop_(loop),
+      paths_(paths),
+      answered_(std::move(answered)),
+      visited_(std::move(visited)),
+      warn_(std::move(warn)) {}
+
+void Directory::take_event(const Source& source, const EngineEvent& event) {
+    for (const auto& [instance, followed] : followed_) {
+        if (followed.source != &source || (!event.id.empty() && event.id != followed.container.id)) continue;
+        // The listener may change who is followed.
+        if (event.is_exec) return visited_(instance);
+        ask(instance);
+    }
+}
 
 Directory::Source* Directory::source_for(const cgroup::Match& container) {
     const auto socket = socket_for(container, paths_);
@@ -40,11 +53,8 @@ Directory::Source* Directory::source_for(const cgroup::Match& container) {
     Source& source = sources_[socket];
     if (!source.api) {
         source.api =
-            std::make_unique<DockerApi>(loop_, socket, container.rootless_user, [this, &source](const std::string& id) {
-                for (const auto& [instance, followed] : followed_) {
-                    if (followed.source == &source && (id.empty() || id == followed.container.id)) ask(instance);
-                }
-            });
+            std::make_unique<DockerApi>(loop_, socket, container.rootless_user,
+                                        [this, &source](const EngineEvent& event) { take_event(source, event); });
     }
     return &source;
 }

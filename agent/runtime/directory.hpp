@@ -14,8 +14,10 @@ namespace cgwarden {
 class Directory {
 public:
     using Answered = std::function<void(policy::Instance, const Answer&)>;
+    /// Its runtime is about to run a command in the container.
+    using Visited = std::function<void(policy::Instance)>;
 
-    Directory(EventLoop& loop, const RuntimePaths& paths, Answered answered, Warn warn);
+    Directory(EventLoop& loop, const RuntimePaths& paths, Answered answered, Visited visited, Warn warn);
 
     /// Call before the first `follow`. Answers then outlast the process.
     void keep_answers_in(const std::string& path);
@@ -41,6 +43,7 @@ private:
     };
 
     Source* source_for(const cgroup::Match& container);
+    void take_event(const Source& source, const EngineEvent& event);
     void attach_source(Followed& followed);
     void ask(policy::Instance instance);
     void ask_files(policy::Instance instance, Answer from_engine);
@@ -49,6 +52,7 @@ private:
     EventLoop& loop_;
     const RuntimePaths& paths_;
     Answered answered_;
+    Visited visited_;
     Warn warn_;
     std::map<std::string, Source> sources_;
     std::map<policy::Instance, Followed> followed_;

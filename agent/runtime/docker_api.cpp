@@ -29,16 +29,17 @@ using Stream = beast::basic_stream<asio::local::stream_protocol>;
 constexpr std::chrono::seconds call_deadline{2};
 constexpr std::chrono::seconds reconnect_pause{1};
 constexpr int most_calls_at_once = 4;
-/// {"type":["container"],"event":["start","rename"]}
+/// {"type":["container"],"event":["start","rename","exec_create"]}
 constexpr const char* events_target =
-    "/events?filters=%7B%22type%22%3A%5B%22container%22%5D%2C%22event%22%3A%5B%22start%22%2C%22rename%22%5D%7D";
+    "/events?filters=%7B%22type%22%3A%5B%22container%22%5D%2C%22event%22%3A%5B%22start%22%2C%22rename%22"
+    "%2C%22exec_create%22%5D%7D";
 
 }  // namespace
 
 class DockerApi::Client {
 public:
     Client(asio::io_context& context, std::string socket, std::optional<uid_t> owner,
-           std::function<void(const std::string&)> changed)
+           std::function<void(const EngineEvent&)> changed)
         : context_(context),
           socket_(std::move(socket)),
           owner_(owner),
@@ -154,7 +155,7 @@ private:
         co_await http::async_read_header(events_, buffer, parser, use_awaitable);
         if (parser.get().result() != http::status::ok) co_return;
         events_.expires_never();
-        if (std::exchange(missed_some, false)) changed_("");
+        if (std::exchange(missed_some, false)) changed_({});
 
         std::string lines;
         std::array<char, 4096> block{};
@@ -167,8 +168,8 @@ private:
             auto searched = lines.size();
             lines.append(block.data(), block.size() - parser.get().body().size);
             for (std::size_t end = 0; (end = lines.find('\n', searched)) != std::string::npos; searched = 0) {
-                if (const auto id = parse_engine_event(std::string_view(lines).substr(0, end)); !id.empty())
-                    changed_(id);
+                if (const auto event = parse_engine_event(std::string_view(lines).substr(0, end)); !event.id.empty())
+                    changed_(event);
                 lines.erase(0, end + 1);
             }
         }
@@ -194,7 +195,7 @@ private:
     asio::io_context& context_;
     std::string socket_;
     std::optional<uid_t> owner_;
-    std::function<void(const std::string&)> changed_;
+    std::function<void(const EngineEvent&)> changed_;
     std::optional<std::string> version_prefix_;
     std::deque<Call> calls_;
     int callers_ = 0;
@@ -204,7 +205,7 @@ private:
 };
 
 DockerApi::DockerApi(EventLoop& loop, std::string socket, std::optional<uid_t> owner,
-                     std::function<void(const std::string&)> changed)
+                     std::function<void(const EngineEvent&)> changed)
     : client_(std::make_unique<Client>(loop.context(), std::move(socket), owner, std::move(changed))) {}
 DockerApi::~DockerApi() = default;
 

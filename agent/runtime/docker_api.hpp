@@ -11,9 +11,9 @@ namespace cgwarden {
 /// Only ever reads. Nothing here blocks, and every call has a deadline. Must outlive the running of the loop.
 class DockerApi {
 public:
-    /// `changed` gets the id of a container that is worth another look, or an empty one if events were missed.
+    /// `changed` gets the events that name a container, and one that names none if events were missed.
     DockerApi(EventLoop& loop, std::string socket, std::optional<uid_t> owner,
-              std::function<void(const std::string&)> changed);
+              std::function<void(const EngineEvent&)> changed);
     ~DockerApi();
 
     void inspect(std::string id, std::function<void(Answer)> done);

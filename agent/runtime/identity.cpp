@@ -148,10 +148,13 @@ std::string format_as_engine_inspect(const Identity& identity) {
     return reply.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
-std::string parse_engine_event(std::string_view text) {
+EngineEvent parse_engine_event(std::string_view text) {
     const json event = parse(text);
     const auto action = text_of(member(event, "Action"));
-    return action == "start" || action == "rename" ? text_of(member(member(event, "Actor"), "ID")) : "";
+    // The command follows the word.
+    const bool is_exec = action.starts_with("exec_create");
+    if (!is_exec && action != "start" && action != "rename") return {};
+    return {text_of(member(member(event, "Actor"), "ID")), is_exec};
 }
 
 }  // namespace cgwarden

@@ -45,7 +45,10 @@ struct Answer {
 /// One line that `parse_engine_inspect` reads back, without the start time.
 [[nodiscard]] std::string format_as_engine_inspect(const Identity& identity);
 
-/// The id of the container that an Engine API event is about; empty for anything else.
-[[nodiscard]] std::string parse_engine_event(std::string_view json);
+struct EngineEvent {
+    std::string id;  ///< The container's; empty for an event of no interest.
+    bool is_exec = false;
+};
+[[nodiscard]] EngineEvent parse_engine_event(std::string_view json);
 
 }  // namespace cgwarden

@@ -19,14 +19,15 @@ bool has_traffic(const policy::Contention& contention) {
     return contention.disk_read_bytes_per_s > 0 || contention.disk_write_bytes_per_s > 0;
 }
 
-/// Stalls and writeback go on with no CPU being used.
-bool is_stirring(const policy::Container& container) {
+}  // namespace
+
+bool Neighbours::is_stirring(const policy::Container& container) const {
+    // Stalls, writeback and paging go on with no CPU being used.
     const policy::Contention& last = container.contention;
     return policy::is_active(container) || has_traffic(last) || last.cpu_stall_percent >= 1 ||
-           last.io_stall_percent >= 1 || last.memory_stall_percent >= 1;
+           last.io_stall_percent >= 1 || last.memory_stall_percent >= 1 ||
+           std::ranges::count(paging_, container.instance) > 0;
 }
-
-}  // namespace
 
 void Neighbours::read_host_cpu() {
     policy::Node& node = snapshot_.node;

@@ -22,7 +22,10 @@ public:
     void begin_glance(Tracked& tracked, const policy::Container& container);
     void end_glance(Tracked& tracked, policy::Container& container);
 
+    void expect_traffic_of(std::vector<policy::Instance> paging) { paging_ = std::move(paging); }
+
 private:
+    [[nodiscard]] bool is_stirring(const policy::Container& container) const;
     void read_host_cpu();
     [[nodiscard]] bool is_watched(const policy::Container& container) const;
 
@@ -30,6 +33,7 @@ private:
     policy::Snapshot& snapshot_;
     BlockDevices disks_;
     std::vector<policy::Instance> watched_;
+    std::vector<policy::Instance> paging_;
     std::optional<cgroup::CpuTimes> cpu_times_;
     bool has_batch_ = false;
     bool batch_uses_disks_ = false;

@@ -49,6 +49,10 @@ void Roster::apply(const Discovery::Events& events) {
         if (!slot) continue;
         if (kind == Kind::gone) remove(*slot);
         if (kind == Kind::identified) follow_identity(*slot);
+        if (kind == Kind::visited) {
+            containers_[*slot].is_awaited = news_.has_visitors = true;
+            news_.changed.push_back(cgroup->instance);
+        }
         if (kind == Kind::emptied) {
             measure(*slot, {});
             check_presence(*slot);

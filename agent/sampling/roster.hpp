@@ -24,6 +24,7 @@ struct News {
     std::vector<Departure> departed;
     std::vector<std::string> touched;  ///< The branches and services that have come, gone or been written to.
     bool pools_changed = false;
+    bool has_visitors = false;  ///< A command is about to be run in one of the changed.
 };
 
 class Roster {

@@ -120,8 +120,8 @@ void Sampler::sample(std::size_t slot) {
         roster_.news().changed.push_back(cgroup.instance);
     }
     // A few refaults do not move its usage.
-    const bool is_lender = std::ranges::count(lenders_, cgroup.instance) > 0;
-    roster_.measure(slot, {refresh || is_lender ? Depth::full : sweep_->request.depth, sweep_->request.interval_ms});
+    const bool gives_way = std::ranges::count(giving_way_, cgroup.instance) > 0;
+    roster_.measure(slot, {refresh || gives_way ? Depth::full : sweep_->request.depth, sweep_->request.interval_ms});
     neighbours_.sample(tracked, snapshot_.containers[slot], refresh);
     if (audit) roster_.check_presence(slot);
     if (sweep_->counts_oom_kills) roster_.count_oom_kills(slot);
@@ -168,7 +168,7 @@ void Sampler::look(policy::Trigger trigger, const std::vector<policy::Level>& le
     measure(signalled_);
     if (!levels.empty()) measure(roster_.drift.movers());
     if (trigger == policy::Trigger::watch) {
-        measure(lenders_);
+        measure(giving_way_);
         read_pools(levels, false);
     } else {
         for (policy::Pool& pool : snapshot_.pools) roster_.branches.read_pool(pool);
@@ -212,7 +212,17 @@ const cgroup::Address* Sampler::address_of(policy::Instance instance) const {
 }
 
 void Sampler::heed(const policy::Alert& alert) {
-    lenders_ = alert.lenders;
+    giving_way_ = alert.lenders;
+    giving_way_.insert(giving_way_.end(), alert.paging.begin(), alert.paging.end());
+    neighbours_.expect_traffic_of(alert.paging);
+    if (policy::is_sample(snapshot_.node.trigger)) {
+        for (policy::Container& container : snapshot_.containers) container.is_awaited = false;
+    }
+    std::vector<const ContainerCgroup*> paused;
+    for (const auto instance : alert.paused) {
+        if (const auto slot = slot_of(instance)) paused.push_back(tracked(*slot).cgroup.get());
+    }
+    visitors_.follow(paused);
     host_cache_bytes_ = alert.host_cache_bytes;
     if (alert.disk_users) neighbours_.watch_closely(*alert.disk_users);
 }
@@ -268,6 +278,7 @@ void Sampler::read_host() {
     node.host_memory_bytes = memory.total_bytes;
     node.host_memory_available_bytes = memory.available_bytes;
     node.has_swap = memory.has_swap;
+    node.swap_free_bytes = memory.swap_free_bytes;
     node.memory_capacity_bytes = memory.total_bytes.value_or(node.memory_capacity_bytes);
     node.vcores = node.cores = node.host_cores;
     apply_node_config(context_.config.node, node);

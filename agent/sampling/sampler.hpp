@@ -3,6 +3,7 @@
 
 #include "agent/sampling/neighbours.hpp"
 #include "agent/sampling/roster.hpp"
+#include "agent/sampling/visitors.hpp"
 #include "policy/plan.hpp"
 
 namespace cgwarden {
@@ -85,7 +86,11 @@ private:
     Discovery discovery_{context_};
     Roster roster_;
     Neighbours neighbours_{context_, snapshot_};
-    std::vector<policy::Instance> lenders_;
+    Visitors visitors_{context_.loop, context_.clock, [this](policy::Instance instance) {
+                           if (const auto slot = slot_of(instance)) snapshot_.containers[*slot].is_awaited = true;
+                       }};
+    /// Those whose memory moves with no CPU being used.
+    std::vector<policy::Instance> giving_way_;
     std::int64_t host_cache_bytes_ = 0;
     std::optional<Sweep> sweep_;
     std::vector<policy::Instance> signalled_;

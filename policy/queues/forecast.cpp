@@ -39,14 +39,16 @@ public:
             show_demands([&](std::size_t index) { return unmet_.contains(index); });
             std::set<Instance> victims;
             std::int64_t warning_ms = 0;
+            std::int64_t ending_ms = 0;
             for (const Selection& selection : select_round(future_, shown_.demands, settings_, history_)) {
+                ending_ms = std::max(ending_ms, ending_takes_ms(settings_, *selection.container->profile));
                 victims.insert(selection.container->instance);
                 warning_ms = std::max(warning_ms, warning_left_ms(selection.container->instance, round));
             }
             if (victims.empty()) break;
             remove([&](const Container& container) { return victims.contains(container.instance); });
             elapsed_ms += warning_ms;
-            grant_what_fits(elapsed_ms + ending_takes_ms(settings_));
+            grant_what_fits(elapsed_ms + ending_ms);
         }
         return unmet_;
     }

@@ -20,6 +20,7 @@ BENCHMARKS = {
     "redis": [*GUEST, "--install", "redis-server", "python3 -u -m tests.bench.redis"],
     "neighbours": [*NEIGHBOURS, "--debian", "13", "python3 -u -m tests.bench.neighbours"],
     "neighbours-12": [*NEIGHBOURS, "--debian", "12", "python3 -u -m tests.bench.neighbours --defenders none cgwarden"],
+    "batch": [*SANDBOX, "tests.bench.batch"],
     "latency": [*SANDBOX, "tests.bench.latency"],
     "commands": [*SANDBOX, "tests.bench.commands"],
     "replay": [*SANDBOX, "tests.bench.replay"],

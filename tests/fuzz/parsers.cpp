@@ -91,7 +91,7 @@ void configs(const std::string& text) {
 
 void runtimes(const std::string& text) {
     std::ignore = std::tuple(parse_engine_inspect(text), parse_podman_config(text), parse_oci_bundle(text),
-                             parse_engine_event(text));
+                             parse_engine_event(text).id);
     try {
         std::ignore = bolt_lookup(
             [&](std::uint64_t offset, std::size_t size) { return text.substr(std::min(offset, text.size()), size); },

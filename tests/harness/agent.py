@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.harness.cgroups import BUILD, PATIENCE_S, until
 
 BINARY = Path(os.environ.get("CGWARDEN_BINARY", BUILD / "cgwarden"))
-PREEMPTIONS = ("warn", "terminate", "kill", "throttle", "freeze", "release", "no_victim")
+PREEMPTIONS = ("warn", "terminate", "kill", "throttle", "freeze", "pause", "release", "no_victim")
 
 
 def to_toml(config):

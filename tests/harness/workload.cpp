@@ -113,6 +113,27 @@ void hold(const Words& words) {
     rest();
 }
 
+/// job MIB MIB_PER_S CPU_MS: grows, works on its memory for that much CPU time, and exits with 0 if all of it is
+/// intact.
+void job(const Words& words) {
+    const auto bytes = std::stoll(words.at(0)) * mebibyte;
+    char* memory = reserve(bytes);
+    const auto mark = [&](std::int64_t offset) { return static_cast<char>(offset / 4096 % 100 + 1); };
+    // By the step and not by the clock, so that it does not catch up after a pause.
+    const auto step_ns = std::stoll(words.at(1)) > 0 ? step_bytes * second_ns / (std::stoll(words[1]) * mebibyte) : 0;
+    for (std::int64_t offset = 0, due_ns = 0; offset < bytes; offset += 4096) {
+        memory[offset] = mark(offset);
+        if (step_ns > 0 && offset % step_bytes == 0)
+            sleep_until(due_ns = std::max<std::int64_t>(due_ns + step_ns, now_ns() - second_ns / 100));
+    }
+    say_ready();
+    const auto done_ns = now_ns(CLOCK_THREAD_CPUTIME_ID) + std::stoll(words.at(2)) * 1'000'000;
+    do {
+        for (std::int64_t offset = 0; offset < bytes; offset += 4096)
+            require(static_cast<volatile char*>(memory)[offset] == mark(offset), "its memory has changed");
+    } while (now_ns(CLOCK_THREAD_CPUTIME_ID) < done_ns);
+}
+
 char* map_anonymous(std::int64_t bytes, int flags, int protection = PROT_READ | PROT_WRITE) {
     void* memory = mmap(nullptr, static_cast<std::size_t>(bytes), protection, flags | MAP_ANONYMOUS, -1, 0);
     require(memory != MAP_FAILED, "mmap");
@@ -384,7 +405,7 @@ int main(int count, char** arguments) try {
     const std::map<std::string, void (*)(const Words&)> modes{
         {"hold", hold},         {"cache", cache}, {"spin", spin},     {"fidget", fidget}, {"bomb", bomb},
         {"race", race},         {"serve", serve}, {"reread", reread}, {"lock", lock},     {"hoard", hoard},
-        {"scribble", scribble}, {"tidy", tidy},   {"browse", browse}};
+        {"scribble", scribble}, {"tidy", tidy},   {"browse", browse}, {"job", job}};
     modes.at(mode)(words);
 } catch (const std::exception& error) {
     std::fprintf(stderr, "workload: bad usage (%s); the modes are described in its source\n", error.what());

@@ -8,9 +8,9 @@
 
 namespace cgwarden {
 
-int admit_command(const Arguments& arguments) {
-    const auto bytes = parse_amount_bytes(arguments.memory);
-    if (!bytes) throw InputError(fmt::format("--memory is \"{}\"; expected {}", arguments.memory, size_help));
+Request admit_request(const Arguments& arguments) {
+    const auto bytes = arguments.memory ? parse_amount_bytes(*arguments.memory) : 1;
+    if (!bytes) throw InputError(fmt::format("--memory is \"{}\"; expected {}", *arguments.memory, size_help));
     const auto service_class = parse_name<policy::Class>(lowercase(arguments.service_class));
     if (!service_class)
         throw InputError(
@@ -21,6 +21,11 @@ int admit_command(const Arguments& arguments) {
     Request request{Command::admit, {}, arguments.demand, *wait_ms};
     request.demand.memory_bytes = *bytes;
     request.demand.service_class = *service_class;
+    return request;
+}
+
+int admit_command(const Arguments& arguments) {
+    const Request request = admit_request(arguments);
     const Reply reply = call_agent(load_config_leniently(arguments).node.state_dir, request).reply;
     if (arguments.json) {
         print(record_line("reply", reply));

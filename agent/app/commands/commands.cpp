@@ -1,12 +1,18 @@
 #include "agent/app/commands/commands.hpp"
 
 #include "agent/app/service.hpp"
+#include "agent/app/thawer.hpp"
 #include "agent/records/message.hpp"
 #include "cgroup/file.hpp"
 
 namespace cgwarden {
 
 int run_command(const Arguments& arguments) { return Service(arguments.config, arguments.once).run(); }
+
+int thawer_command(const Arguments& arguments) {
+    thaw_after_agent(arguments.command.at(0), arguments.command.at(1));
+    return exit_done;
+}
 
 void tell(const std::string& message) { std::fputs(message_line(message).c_str(), stderr); }
 

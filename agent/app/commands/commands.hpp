@@ -17,10 +17,12 @@ struct Arguments {
     std::string file;
     std::string name;
     std::vector<std::string> sizes;
-    std::string memory;
+    std::optional<std::string> memory;
     std::string service_class = "guaranteed";
     std::string wait = "0";
     policy::Demand demand;
+    std::int64_t retries = 0;
+    std::vector<std::string> command;
 };
 
 int run_command(const Arguments& arguments);
@@ -32,9 +34,15 @@ int top_command(const Arguments& arguments);
 int explain_command(const Arguments& arguments);
 int queues_command(const Arguments& arguments);
 int admit_command(const Arguments& arguments);
+int exec_command(const Arguments& arguments);
 int reload_command(const Arguments& arguments);
 int restore_command(const Arguments& arguments);
+int thawer_command(const Arguments& arguments);
 int reference_command(const Arguments& arguments);
+
+struct Request;
+/// With no size, it asks whether there is any room at all. Throws InputError.
+[[nodiscard]] Request admit_request(const Arguments& arguments);
 
 /// A message for people, on stderr.
 void tell(const std::string& message);

@@ -13,7 +13,7 @@ int replay_command(const Arguments& arguments) {
     Replayer replayer(config, arguments.file,
                       [&](const Stamp& stamp, const policy::Snapshot& snapshot, const policy::Plan& plan,
                           const policy::History& history) {
-                          if (arguments.summary) return what_if.add(stamp, snapshot, plan);
+                          if (arguments.summary) return what_if.add(stamp, snapshot, plan, history);
                           out.clear();
                           append_record(out, "node", stamp, snapshot.node,
                                         summarise(plan.load, history, snapshot.node));

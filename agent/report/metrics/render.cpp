@@ -295,7 +295,12 @@ private:
             const auto part = part_of(item);
             describe(*part.first, [&](const char*, const auto& value, const char*, auto... metric) {
                 if constexpr (sizeof...(metric) == 1) {
-                    if ((wanted == ... == metric)) text_.sample({part.second}, value);
+                    if (!(wanted == ... == metric)) return;
+                    // Records count time in milliseconds, and metrics in seconds.
+                    if constexpr (std::is_same_v<decltype(value), const std::int64_t&>) {
+                        if (wanted.ends_with("_seconds_total")) return text_.sample({part.second}, Scaled{value, 3});
+                    }
+                    text_.sample({part.second}, value);
                 }
             });
         }
@@ -352,6 +357,7 @@ private:
         for (const Reason reason : {Reason::memory, Reason::cpu, Reason::queue, Reason::intra_queue})
             totals[{Verb::terminate, reason, applied}];
         for (const Verb verb : {Verb::throttle, Verb::freeze}) totals[{verb, Reason::cpu, applied}];
+        totals[{Verb::pause, Reason::memory, applied}];
         for (const Reason reason : {Reason::memory, Reason::disk}) totals[{Verb::throttle, reason, applied}];
         for (const Reason reason : {Reason::memory, Reason::cpu}) totals[{Verb::no_victim, reason, false}];
         text_.family("cgwarden_actions_total", "Actions, by action, reason, and whether they were applied");

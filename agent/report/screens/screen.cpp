@@ -142,6 +142,7 @@ std::string lay_out_explanation(const View& view) {
                     profile.cpu_weight ? std::to_string(*profile.cpu_weight) : "-",
                     profile.cpu_weight_on_parent ? " on its parent" : "", number(treatment.share.cores_guaranteed)));
     row("victim order", why.victim_standing);
+    if (treatment.paused_ms > 0) row("paused", format_duration(treatment.paused_ms) + " in all");
     text += view.actions.empty() ? "\nNo action has been taken on it.\n" : "\nActions (UTC):\n";
     for (const ActionRecord& record : view.actions) text += "  " + printable(describe_action(record)) + "\n";
     return text;

@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t wide_columns = 140;
 constexpr std::size_t most_pools_on_screen = 3;
+constexpr std::size_t most_leases_on_screen = 3;
 
 policy::Real ratio(const auto& part, const auto& whole) {
     return part && whole > 0 ? policy::Real(static_cast<double>(*part) / static_cast<double>(*whole)) : std::nullopt;
@@ -39,6 +40,22 @@ std::string describe_worst_stalls(const View& view) {
         if (worst != nullptr) parts.push_back(fmt::format("{} {:.0f}% in {}", resource, most_percent, worst->title()));
     }
     return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+void add_leases(const View& view, const Layout& layout, Lines& lines) {
+    std::size_t leases = 0;
+    for (const policy::Demand& lease : view.demands) {
+        if (!lease.granted || (++leases > most_leases_on_screen && layout.rows)) continue;
+        std::string text =
+            fmt::format("Lease  {}{} {}, {} left", lease.count > 1 ? fmt::format("{} x ", lease.count) : "",
+                        format_size(lease.memory_bytes), name_of(lease.service_class),
+                        format_duration((lease.lease_left_ms.value_or(0) + 999) / 1000 * 1000));
+        for (const auto& [key, name] : {std::pair{"queue", lease.queue}, {"app", lease.app}, {"user", lease.user}})
+            text += name.empty() ? "" : fmt::format(", {} {}", key, name);
+        lines.push_back({{fit(text, layout.columns)}});
+    }
+    if (layout.rows && leases > most_leases_on_screen)
+        lines.push_back({{fmt::format("       and {} more leases", leases - most_leases_on_screen)}});
 }
 
 Lines lay_out_node(const View& view, const Layout& layout) {
@@ -91,6 +108,14 @@ Lines lay_out_node(const View& view, const Layout& layout) {
                       summary.cpu_streak > 0 ? Tone::danger : Tone::plain}});
     if (const std::string stalls = describe_worst_stalls(view); !stalls.empty())
         lines.push_back({{fit("Stalls " + stalls, layout.columns)}});
+
+    if (summary.paused_ms > 0 || summary.cpu_time_lost_ms > 0 || summary.paused_containers > 0) {
+        lines.push_back({{fit(
+            fmt::format("Batch  {} paused now; so far {} paused, and {} of CPU time lost", summary.paused_containers,
+                        format_duration(summary.paused_ms), format_duration(summary.cpu_time_lost_ms)),
+            layout.columns)}});
+    }
+    add_leases(view, layout, lines);
 
     const auto next = std::ranges::find(view.containers, policy::Count(1),
                                         [](const ContainerView& one) { return one.standing.victim_rank; });
@@ -156,7 +181,7 @@ public:
             stall_percent = std::max(stall_percent, contention.*figure);
         auto disk_bytes_per_s = contention.disk_read_bytes_per_s;
         if (disk_bytes_per_s) *disk_bytes_per_s += contention.disk_write_bytes_per_s.value_or(0);
-        constexpr std::array states{"", "capped", "frozen", "ending", "killed"};
+        constexpr std::array states{"", "capped", "frozen", "paused", "ending", "killed"};
         return compose(
             {whole(standing.victim_rank), one.title(),
              running ? service_class : states.at(static_cast<std::size_t>(treatment.state)),

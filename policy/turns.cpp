@@ -1,0 +1,145 @@
+#include "policy/turns.hpp"
+
+#include "policy/format_size.hpp"
+#include "policy/growth.hpp"
+#include "policy/load.hpp"
+#include "policy/pauses.hpp"
+#include "policy/victims.hpp"
+
+#include <fmt/format.h>
+
+namespace cgwarden::policy {
+namespace {
+
+/// With nothing better to go by, a job may add this many times what it has lately added.
+constexpr std::int64_t growth_to_come = 3;
+/// How long a job that has stopped growing keeps its claim: on the rest of its request, and on a mere guess.
+constexpr std::int64_t request_claim_ms = 10'000;
+constexpr std::int64_t guess_claim_ms = 1'500;
+constexpr std::int64_t looks_across_spare = 32;
+
+/// Pauses begin with this much of the spare memory left, and a guess claims no more.
+std::int64_t reserve_bytes(const Spare& spare) { return spare.total_bytes / 4; }
+/// With more than this left nobody waits, whatever the claims.
+std::int64_t ample_bytes(const Spare& spare) { return spare.total_bytes / 2; }
+
+/// A job's place in line.
+struct Claim {
+    const Container* job;
+    std::int64_t bytes;  ///< What it may still add.
+    bool can_wait;       ///< It is growing or paused, and may be paused.
+    std::tuple<bool, bool, std::int64_t, std::int64_t, Instance> order;
+};
+
+std::optional<Claim> claim_of(const Container& job, const Spare& spare, const Settings& settings,
+                              const History& history) {
+    if (!may_be_victim(job, history) || history.is_paged_out(job.instance)) return {};
+    const bool is_paused = history.pauses.contains(job.instance);
+    const Course& course = history.course_of(job.instance);
+    const Growth growth = growth_of(job, history);
+    const auto grown_bytes = is_paused ? course.grown_bytes : std::max(course.grown_bytes, growth.lasting_bytes);
+
+    // A request that could never be met is a mere ceiling, and says nothing about the job's end.
+    const Count request_bytes = job.profile->memory_request_bytes;
+    const bool has_goal = request_bytes && request_bytes <= spare.total_bytes;
+    const auto to_goal_bytes = (has_goal ? *request_bytes : ample_bytes(spare)) - history.resident_bytes(job);
+    const bool is_within = has_goal && to_goal_bytes > 0;
+    const bool grows = is_paused || growth.goes_on();
+    if (!is_paused && grown_bytes < drift_bytes) return {};
+    if (!grows && course.grown_ms <= history.now_ms - (is_within ? request_claim_ms : guess_claim_ms)) return {};
+
+    const auto guess_bytes = growth_to_come * (has_goal && !is_within ? -to_goal_bytes : grown_bytes);
+    const auto bytes = is_within ? std::min(to_goal_bytes, std::max(reserve_bytes(spare), guess_bytes))
+                                 : std::min({reserve_bytes(spare), guess_bytes, growth_to_come * grown_bytes});
+    const bool yields = may_be_paused(job, settings, history);
+    const bool is_patient = waited_ms(job.instance, history) < settings.max_pause_ms / 2;
+    return Claim{
+        &job, bytes, grows && yields, {yields, is_patient, -job.profile->priority, to_goal_bytes, job.instance}};
+}
+
+bool has_had_pauses(const Spare& spare, const History& history) {
+    return std::ranges::any_of(spare.jobs, [&](const Container* job) {
+        return history.pauses.contains(job->instance) || waited_ms(job->instance, history) > 0;
+    });
+}
+
+/// The jobs that should wait, each with the gauge that it waits for.
+using Waiters = std::map<Instance, std::pair<Claim, std::size_t>>;
+
+/// Waiting for crumbs, or for jobs that are doing nothing, helps nobody.
+bool is_worth_waiting(const Claim& claim, const Spare& spare, const Waiters& waiters, const History& history) {
+    std::int64_t coming_bytes = 0;
+    for (const Container* other : spare.jobs) {
+        const bool runs = !waiters.contains(other->instance) && !history.is_paged_out(other->instance);
+        if (history.is_dying(*other) || (runs && is_at_work(*other, history)))
+            coming_bytes += memory_gain_bytes(*other);
+    }
+    return coming_bytes > std::min(claim.bytes, history.resident_bytes(*claim.job) / 4);
+}
+
+void find_waiters(std::size_t gauge, const Spare& spare, const Settings& settings, const History& history,
+                  Waiters& waiters) {
+    if (spare.jobs.size() < 2 || spare.room_bytes >= ample_bytes(spare)) return;
+    std::vector<Claim> line;
+    for (const Container* job : spare.jobs) {
+        if (const auto claim = claim_of(*job, spare, settings, history)) line.push_back(*claim);
+    }
+    std::ranges::sort(line, {}, &Claim::order);
+    auto left_bytes = spare.room_bytes - spare.margin_bytes;
+    // Once jobs take turns they keep to them, or each job's end would be shared out among all the rest.
+    if (line.empty() ||
+        (left_bytes >= std::max(reserve_bytes(spare), line.front().bytes) && !has_had_pauses(spare, history)))
+        return;
+
+    const Claim* first_waiter = nullptr;
+    for (const Claim& claim : line) {
+        // A job needs more to be resumed than to go on, so that it does not flap. The first may use all that is left.
+        const bool is_paused = history.pauses.contains(claim.job->instance);
+        const auto needed_bytes = &claim == line.data() ? (is_paused ? std::min(claim.bytes, spare.margin_bytes) : 0)
+                                                        : claim.bytes / (is_paused ? 1 : 2);
+        if (claim.can_wait && (first_waiter != nullptr || left_bytes < needed_bytes)) {
+            waiters.try_emplace(claim.job->instance, claim, gauge);
+            if (first_waiter == nullptr) first_waiter = &claim;
+        }
+        left_bytes -= claim.bytes;
+    }
+    if (first_waiter != nullptr && !is_worth_waiting(*first_waiter, spare, waiters, history))
+        waiters.erase(first_waiter->job->instance);
+}
+
+}  // namespace
+
+void plan_turns(const std::vector<Spare>& spares, const Snapshot& snapshot, const Settings& settings, History& history,
+                Plan& plan) {
+    Waiters waiters;
+    for (auto gauge = spares.size(); gauge-- > 0;) find_waiters(gauge, spares[gauge], settings, history, waiters);
+    if (waiters.empty() && history.pauses.empty()) return;
+    for (const Container& job : snapshot.containers) {
+        const auto waiter = waiters.find(job.instance);
+        const bool is_paused = history.pauses.contains(job.instance);
+        if (waiter == waiters.end()) {
+            if (is_paused && !history.is_paged_out(job.instance)) resume(job, "it is its turn", history, plan);
+        } else if (!is_paused) {
+            const auto& [claim, gauge] = waiter->second;
+            Action& action = begin_pause(job, history, plan);
+            action.pool = plan.load.memory[gauge].name;
+            action.memory_needed_bytes = claim.bytes;
+            action.why =
+                fmt::format("it may need {} more, and waits for other jobs, with {} left under the threshold",
+                            format_size(claim.bytes), format_size(std::max<std::int64_t>(0, spares[gauge].room_bytes)));
+        }
+    }
+}
+
+Count room_until_turns_bytes(const Spare& spare, const Settings& settings, const History& history) {
+    const auto left_bytes = spare.room_bytes - spare.margin_bytes;
+    if (spare.jobs.size() < 2 || spare.room_bytes < 0 || std::ranges::none_of(spare.jobs, [&](const Container* job) {
+            return may_be_paused(*job, settings, history) && is_at_work(*job, history);
+        }))
+        return {};
+    const auto step_bytes = std::max(drift_bytes, spare.total_bytes / looks_across_spare);
+    if (left_bytes < 0) return drift_bytes;
+    return std::max(spare.room_bytes - ample_bytes(spare), std::min(left_bytes, step_bytes));
+}
+
+}  // namespace cgwarden::policy
