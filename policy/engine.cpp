@@ -130,6 +130,7 @@ void Engine::forget_run() {
     history_.ranks.clear();
     history_.pauses.clear();
     history_.courses.clear();
+    history_.crowded_ms.clear();
 }
 
 }  // namespace cgwarden::policy

@@ -192,6 +192,7 @@ struct History {
     std::map<Instance, Pause> pauses;
     std::set<Instance> pauses_in_force;
     std::map<Instance, Course> courses;
+    std::map<std::string, std::int64_t> crowded_ms;  ///< By gauge: when jobs last had to wait for lack of room.
     /// By gauge: the use that is not batch work's, at the sample before the last and at the last.
     std::map<std::string, std::array<std::int64_t, 2>> others_marks_bytes;
     /// What has really been done to jobs, in all: the pauses that are over, and the CPU time of the ended.

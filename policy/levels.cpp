@@ -65,7 +65,7 @@ std::vector<Level> levels_to_watch(const Snapshot& snapshot, const Settings& set
     std::vector<Level> levels;
     for (std::size_t gauge = 0; gauge < load.memory.size(); ++gauge) {
         const Gauge& memory = load.memory[gauge];
-        const Count until_turns_bytes = room_until_turns_bytes(spares[gauge], settings, history);
+        const Count until_turns_bytes = room_until_turns_bytes(spares[gauge], memory, settings, history);
         if (!until_turns_bytes && !is_worth_watching(gauge, memory, companies[gauge])) continue;
         auto room_bytes = credit_bytes[gauge] - memory.excess_bytes;
         if (room_bytes < 0) {

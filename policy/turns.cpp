@@ -16,11 +16,13 @@ constexpr std::int64_t growth_to_come = 3;
 /// How long a job that has stopped growing keeps its claim: on the rest of its request, and on a mere guess.
 constexpr std::int64_t request_claim_ms = 10'000;
 constexpr std::int64_t guess_claim_ms = 1'500;
+/// Turns outlast the crowding, or each job's end would be shared out among all the rest, and leave them half done.
+constexpr std::int64_t turns_last_ms = 20'000;
 constexpr std::int64_t looks_across_spare = 32;
 
 /// Pauses begin with this much of the spare memory left, and a guess claims no more.
 std::int64_t reserve_bytes(const Spare& spare) { return spare.total_bytes / 4; }
-/// With more than this left nobody waits, whatever the claims.
+/// With more than this left they never begin, whatever the claims.
 std::int64_t ample_bytes(const Spare& spare) { return spare.total_bytes / 2; }
 
 /// A job's place in line.
@@ -42,7 +44,7 @@ std::optional<Claim> claim_of(const Container& job, const Spare& spare, const Se
     // A request that could never be met is a mere ceiling, and says nothing about the job's end.
     const Count request_bytes = job.profile->memory_request_bytes;
     const bool has_goal = request_bytes && request_bytes <= spare.total_bytes;
-    const auto to_goal_bytes = (has_goal ? *request_bytes : ample_bytes(spare)) - history.resident_bytes(job);
+    const auto to_goal_bytes = (has_goal ? *request_bytes : spare.total_bytes / 3) - history.resident_bytes(job);
     const bool is_within = has_goal && to_goal_bytes > 0;
     const bool grows = is_paused || growth.goes_on();
     if (!is_paused && grown_bytes < drift_bytes) return {};
@@ -57,10 +59,9 @@ std::optional<Claim> claim_of(const Container& job, const Spare& spare, const Se
         &job, bytes, grows && yields, {yields, is_patient, -job.profile->priority, to_goal_bytes, job.instance}};
 }
 
-bool has_had_pauses(const Spare& spare, const History& history) {
-    return std::ranges::any_of(spare.jobs, [&](const Container* job) {
-        return history.pauses.contains(job->instance) || waited_ms(job->instance, history) > 0;
-    });
+bool takes_turns(const Gauge& memory, const History& history) {
+    const auto crowded = history.crowded_ms.find(memory.name);
+    return crowded != history.crowded_ms.end() && history.now_ms - crowded->second < turns_last_ms;
 }
 
 /// The jobs that should wait, each with the gauge that it waits for.
@@ -77,19 +78,19 @@ bool is_worth_waiting(const Claim& claim, const Spare& spare, const Waiters& wai
     return coming_bytes > std::min(claim.bytes, history.resident_bytes(*claim.job) / 4);
 }
 
-void find_waiters(std::size_t gauge, const Spare& spare, const Settings& settings, const History& history,
-                  Waiters& waiters) {
-    if (spare.jobs.size() < 2 || spare.room_bytes >= ample_bytes(spare)) return;
+/// Returns whether the gauge is so crowded that jobs have to wait, turns or no turns.
+bool find_waiters(std::size_t gauge, const Spare& spare, bool has_turns, const Settings& settings,
+                  const History& history, Waiters& waiters) {
+    if (spare.jobs.size() < 2 || (!has_turns && spare.room_bytes >= ample_bytes(spare))) return false;
     std::vector<Claim> line;
     for (const Container* job : spare.jobs) {
         if (const auto claim = claim_of(*job, spare, settings, history)) line.push_back(*claim);
     }
     std::ranges::sort(line, {}, &Claim::order);
     auto left_bytes = spare.room_bytes - spare.margin_bytes;
-    // Once jobs take turns they keep to them, or each job's end would be shared out among all the rest.
-    if (line.empty() ||
-        (left_bytes >= std::max(reserve_bytes(spare), line.front().bytes) && !has_had_pauses(spare, history)))
-        return;
+    const bool is_crowded = !line.empty() && spare.room_bytes < ample_bytes(spare) &&
+                            left_bytes < std::max(reserve_bytes(spare), line.front().bytes);
+    if (!is_crowded && !has_turns) return false;
 
     const Claim* first_waiter = nullptr;
     for (const Claim& claim : line) {
@@ -105,6 +106,8 @@ void find_waiters(std::size_t gauge, const Spare& spare, const Settings& setting
     }
     if (first_waiter != nullptr && !is_worth_waiting(*first_waiter, spare, waiters, history))
         waiters.erase(first_waiter->job->instance);
+    return is_crowded &&
+           std::ranges::any_of(line, [&](const Claim& one) { return waiters.contains(one.job->instance); });
 }
 
 }  // namespace
@@ -112,7 +115,12 @@ void find_waiters(std::size_t gauge, const Spare& spare, const Settings& setting
 void plan_turns(const std::vector<Spare>& spares, const Snapshot& snapshot, const Settings& settings, History& history,
                 Plan& plan) {
     Waiters waiters;
-    for (auto gauge = spares.size(); gauge-- > 0;) find_waiters(gauge, spares[gauge], settings, history, waiters);
+    std::vector<std::string> crowded;
+    for (auto gauge = spares.size(); gauge-- > 0;) {
+        const Gauge& memory = plan.load.memory[gauge];
+        if (find_waiters(gauge, spares[gauge], takes_turns(memory, history), settings, history, waiters))
+            crowded.push_back(memory.name);
+    }
     if (waiters.empty() && history.pauses.empty()) return;
     for (const Container& job : snapshot.containers) {
         const auto waiter = waiters.find(job.instance);
@@ -129,9 +137,15 @@ void plan_turns(const std::vector<Spare>& spares, const Snapshot& snapshot, cons
                             format_size(claim.bytes), format_size(std::max<std::int64_t>(0, spares[gauge].room_bytes)));
         }
     }
+    // A replay sees no other steps.
+    if (!is_sample(snapshot.node.trigger) && plan.actions.empty()) return;
+    std::erase_if(history.crowded_ms,
+                  [&](const auto& entry) { return history.now_ms - entry.second >= turns_last_ms; });
+    for (const std::string& name : crowded) history.crowded_ms[name] = history.now_ms;
 }
 
-Count room_until_turns_bytes(const Spare& spare, const Settings& settings, const History& history) {
+Count room_until_turns_bytes(const Spare& spare, const Gauge& memory, const Settings& settings,
+                             const History& history) {
     const auto left_bytes = spare.room_bytes - spare.margin_bytes;
     if (spare.jobs.size() < 2 || spare.room_bytes < 0 || std::ranges::none_of(spare.jobs, [&](const Container* job) {
             return may_be_paused(*job, settings, history) && is_at_work(*job, history);
@@ -139,7 +153,8 @@ Count room_until_turns_bytes(const Spare& spare, const Settings& settings, const
         return {};
     const auto step_bytes = std::max(drift_bytes, spare.total_bytes / looks_across_spare);
     if (left_bytes < 0) return drift_bytes;
-    return std::max(spare.room_bytes - ample_bytes(spare), std::min(left_bytes, step_bytes));
+    return std::max(takes_turns(memory, history) ? 0 : spare.room_bytes - ample_bytes(spare),
+                    std::min(left_bytes, step_bytes));
 }
 
 }  // namespace cgwarden::policy

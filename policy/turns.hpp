@@ -14,6 +14,7 @@ void plan_turns(const std::vector<Spare>& spares, const Snapshot& snapshot, cons
                 Plan& plan);
 
 /// How far the gauge may rise before the turns have to be looked at; empty if no jobs could take any.
-[[nodiscard]] Count room_until_turns_bytes(const Spare& spare, const Settings& settings, const History& history);
+[[nodiscard]] Count room_until_turns_bytes(const Spare& spare, const Gauge& memory, const Settings& settings,
+                                           const History& history);
 
 }  // namespace cgwarden::policy

@@ -1,7 +1,8 @@
-"""A mix of jobs that does not fit, beside a service that surges. A job that is ended goes to the back of the line.
+"""A mix of jobs that does not fit, beside a service that surges.
 
 A runner keeps six jobs going in a pool of 1.5 GiB, of which the service holds a third. Half of the jobs have a memory
-limit, a quarter above their peak, and the others say nothing of their size.
+limit, a quarter above their peak, and the others say nothing of their size. A job that is ended runs again after 1 s,
+and then after 2, 4 and so on, up to 16.
 """
 
 import argparse
@@ -37,7 +38,7 @@ bool fits(const std::map<std::string, std::{}>& all, const std::string& text) {{
 COMPILE_PEAK_MIB = 260
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     words: list
     peak_mib: int
@@ -131,10 +132,13 @@ def start(job, group, made, agent):
 def run_all(made, jobs, slots, through=None):
     """Returns the time taken, the runs ended, their CPU time by cause, and the service's losses."""
     service, waiting, runs, began = Service(made), collections.deque(jobs), {}, time.monotonic()
-    ended, lost_s, number = 0, collections.Counter(), 0
-    while (waiting or runs) and time.monotonic() - began < GIVE_UP_S:
+    endings, lost_s, resting_until, number = collections.Counter(), collections.Counter(), {}, 0
+    while (waiting or runs or resting_until) and time.monotonic() - began < GIVE_UP_S:
         service.tend()
-        while waiting and len(runs) < slots:
+        for job in [job for job, until_s in resting_until.items() if until_s <= time.monotonic()]:
+            del resting_until[job]
+            waiting.appendleft(job)
+        while waiting and len(runs) + len(resting_until) < slots:
             job, group = waiting.popleft(), Group(f"apps/batch{(number := number + 1)}")
             runs[start(job, through or group.create(), made, through)] = job, group
         for process, (job, group) in list(runs.items()):
@@ -143,20 +147,20 @@ def run_all(made, jobs, slots, through=None):
                 continue
             process.returncode = status
             if status != 0:
-                ended += 1
+                resting_until[job] = time.monotonic() + 2 ** min(4, endings[job])
+                endings[job] += 1
                 cpu_s = usage.ru_utime + usage.ru_stime if through else group.cpu_seconds()
                 lost_s["surge" if service.is_rising() else "growth"] += cpu_s
-                waiting.append(job)
             del runs[process]
             group.remove()
         time.sleep(0.01)
-    took_s = f"over {GIVE_UP_S}" if waiting or runs else time.monotonic() - began
+    took_s = f"over {GIVE_UP_S}" if waiting or runs or resting_until else time.monotonic() - began
     for process, (_, group) in runs.items():
         process.kill()
         process.wait()
         group.remove()
     service.group.remove()
-    return took_s, ended, float(lost_s["growth"]), float(lost_s["surge"]), service.lost
+    return took_s, endings.total(), float(lost_s["growth"]), float(lost_s["surge"]), service.lost
 
 
 WAYS = {
