@@ -125,6 +125,10 @@ std::optional<std::vector<pid_t>> list_members(const Address& group) {
     return list_below(directory);
 }
 
+std::optional<std::vector<pid_t>> list_frozen(const Address& group) {
+    return list_below(open_freezer(group).directory);
+}
+
 std::vector<pid_t> list_threads(const Address& group) {
     return list_below(group.open_in_tree(), group.mounts->is_v2() ? "cgroup.threads" : "tasks")
         .value_or(std::vector<pid_t>{});

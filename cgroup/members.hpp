@@ -9,6 +9,9 @@ namespace cgwarden::cgroup {
 /// Sorted. Empty, as opposed to an empty list, if the group could not be read.
 [[nodiscard]] std::optional<std::vector<pid_t>> list_members(const Address& group);
 
+/// Those of a frozen group. On v1 a process that joins it stops there, and may never get to the other hierarchies.
+[[nodiscard]] std::optional<std::vector<pid_t>> list_frozen(const Address& group);
+
 [[nodiscard]] std::vector<pid_t> list_threads(const Address& group);
 
 /// Empty if it cannot be told.

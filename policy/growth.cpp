@@ -85,10 +85,10 @@ std::vector<Blame> assign_blame(const Snapshot& snapshot, const History& history
         const bool is_growing = growth.recent_bytes >= least.recent_bytes;
         if (is_growing || growth.lasting_bytes >= least.lasting_bytes)
             blames[index] = {is_growing, growth.lasting_bytes};
-        // It would be growing still, so a paused leak does not cost a job that runs.
+        // A pause must not make a leak look old.
         const auto instance = snapshot.containers[index].instance;
         if (history.pauses.contains(instance) && history.course_of(instance).grown_bytes >= least.lasting_bytes)
-            blames[index] = {true, history.course_of(instance).grown_bytes};
+            blames[index].grown_bytes = std::max(growth.lasting_bytes, history.course_of(instance).grown_bytes);
     }
     return blames;
 }

@@ -11,7 +11,7 @@ constexpr std::int64_t look_period_ms = 200;
 constexpr std::size_t processes_at_each_end = 32;
 
 bool is_awaited(const cgroup::Address& group, cgroup::Runtime runtime, std::optional<std::vector<pid_t>>& residents) {
-    const auto members = cgroup::list_members(group);
+    const auto members = cgroup::list_frozen(group);
     if (!members) return false;
     if (!residents) residents = members;
     int from_outside = 0;
