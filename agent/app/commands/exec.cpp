@@ -7,9 +7,9 @@
 #include "cgroup/exec_names.hpp"
 
 #include <fmt/format.h>
+#include <sys/random.h>
 
 #include <filesystem>
-#include <random>
 #include <thread>
 
 namespace cgwarden {
@@ -22,6 +22,12 @@ constexpr std::size_t most_command_name_bytes = 32;
 constexpr std::size_t most_group_name_bytes = 240;
 
 void sleep_ms(std::int64_t ms) { std::this_thread::sleep_for(std::chrono::milliseconds(ms)); }
+
+std::string random_tag() {
+    std::uint32_t number = 0;
+    std::ignore = ::getrandom(&number, sizeof number, 0);
+    return fmt::format("{:08x}", number);
+}
 
 class Job {
 public:
@@ -43,8 +49,7 @@ public:
         Input input(arguments_.retries > 0);
         for (std::int64_t retries = 0;; ++retries) {
             if (const auto status = await_admission(); status || request_.demand.is_dry_run) return status;
-            const cgroup::JobGroup group(node_.cgroup_root, arguments_.demand.cgroup_parent,
-                                         group_name(fmt::format("{:08x}", std::random_device()())));
+            const cgroup::JobGroup group(node_.cgroup_root, arguments_.demand.cgroup_parent, group_name(random_tag()));
             const RunResult result =
                 run_in_group(arguments_.command, group, input, std::bind_front(&Job::introduce, this));
             if (!result.was_preempted) exit_like(result.wait_status);

@@ -133,5 +133,5 @@ def test_every_command_is_in_the_man_page_and_completes():
         return subprocess.check_output(["bash", "-c", script, "_", *words], text=True).split()
 
     man_page = (SOURCE / "packaging/man/cgwarden.8").read_text()
-    assert len(complete("")) == 12 and all(command in man_page for command in complete(""))
+    assert len(complete("")) == 13 and all(command in man_page for command in complete(""))
     assert complete("admit", "--c") == ["--config", "--class", "--count", "--cgroup-parent"]
