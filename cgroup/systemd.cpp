@@ -28,12 +28,13 @@ std::string Systemd::connect() {
     return {};
 }
 
-std::shared_ptr<sd_bus_message> Systemd::get(const std::string& unit, const char* name, const char* type) {
+std::shared_ptr<sd_bus_message> Systemd::get(const std::string& unit, const char* name, const char* type,
+                                             std::string kind) {
     char* encoded = nullptr;
     if (!connect().empty() || ::sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit.c_str(), &encoded) < 0)
         return {};
     const std::unique_ptr<char, void (*)(void*)> path(encoded, std::free);
-    std::string kind = unit.substr(unit.rfind('.') + 1);
+    if (kind.empty()) kind = unit.substr(unit.rfind('.') + 1);
     kind[0] = static_cast<char>(std::toupper(kind[0]));
     sd_bus_message* reply = nullptr;
     if (::sd_bus_get_property(bus_.get(), "org.freedesktop.systemd1", path.get(),
@@ -51,6 +52,12 @@ bool Systemd::restricts_devices(const std::string& unit) {
     const auto allowed = get(unit, "DeviceAllow", "a(ss)");
     return allowed && ::sd_bus_message_enter_container(allowed.get(), 'a', "(ss)") > 0 &&
            ::sd_bus_message_at_end(allowed.get(), 0) == 0;
+}
+
+bool Systemd::has_frozen(const std::string& unit) {
+    const auto state = get(unit, "FreezerState", "s", "unit");
+    const char* text = nullptr;
+    return state && ::sd_bus_message_read(state.get(), "s", &text) > 0 && std::string_view(text) == "frozen";
 }
 
 bool Systemd::holds(const UnitProperty& property) {

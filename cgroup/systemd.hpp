@@ -25,6 +25,9 @@ public:
     /// that were allowed behind its back, as NVIDIA's container toolkit allows GPUs.
     [[nodiscard]] bool restricts_devices(const std::string& unit);
 
+    /// Whether `systemctl freeze` holds the unit. That writes nothing to a cgroup which is frozen already.
+    [[nodiscard]] bool has_frozen(const std::string& unit);
+
     /// Whether the unit has been given this very value.
     [[nodiscard]] bool holds(const UnitProperty& property);
 
@@ -44,8 +47,9 @@ public:
 private:
     /// Returns the error, if any.
     std::string connect();
-    /// Null if it cannot be read.
-    std::shared_ptr<sd_bus_message> get(const std::string& unit, const char* name, const char* type);
+    /// Null if it cannot be read. `kind` says whose property it is; by default that of the unit's own kind.
+    std::shared_ptr<sd_bus_message> get(const std::string& unit, const char* name, const char* type,
+                                        std::string kind = {});
 
     std::shared_ptr<sd_bus> bus_;
 };

@@ -4,7 +4,6 @@
 #include "policy/plan.hpp"
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 namespace cgwarden::policy {
@@ -193,8 +192,8 @@ struct History {
     std::set<Instance> pauses_in_force;
     std::map<Instance, Course> courses;
     std::map<std::string, std::int64_t> crowded_ms;  ///< By gauge: when jobs last had to wait for lack of room.
-    /// By gauge: the use that is not batch work's, at the sample before the last and at the last.
-    std::map<std::string, std::array<std::int64_t, 2>> others_marks_bytes;
+    /// By gauge, and then by the time of a recent sample: the use that is not batch work's.
+    std::map<std::string, std::map<std::int64_t, std::int64_t>> others_marks_bytes;
     /// What has really been done to jobs, in all: the pauses that are over, and the CPU time of the ended.
     std::int64_t paused_ms = 0;
     std::int64_t cpu_time_lost_ms = 0;
@@ -240,14 +239,6 @@ struct History {
         static const Course unknown;
         const auto course = courses.find(instance);
         return course == courses.end() ? unknown : course->second;
-    }
-    /// Its use, or what that would be if a pause that is only simulated were real.
-    [[nodiscard]] std::int64_t resident_bytes(const Container& container) const {
-        const auto found = pauses.find(container.instance);
-        if (found == pauses.end() || found->second.is_lifted || pauses_in_force.contains(container.instance))
-            return used_bytes(container);
-        return std::clamp<std::int64_t>(found->second.began_with_bytes - found->second.paged_bytes, 0,
-                                        used_bytes(container));
     }
     /// What remains when nothing that was decided is taken to have happened.
     [[nodiscard]] History without_decisions() const {

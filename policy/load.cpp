@@ -109,6 +109,17 @@ std::int64_t memory_gain_bytes(const Container& container, std::size_t gauge) {
            (gauge == host_gauge ? usage.memory_huge_bytes.value_or(0) : 0);
 }
 
+std::int64_t resident_bytes(const Container& container, const History& history) {
+    const auto found = history.pauses.find(container.instance);
+    if (found == history.pauses.end() || found->second.is_lifted) return used_bytes(container);
+    const Pause& pause = found->second;
+    if (!history.pauses_in_force.contains(container.instance))
+        return std::clamp<std::int64_t>(pause.began_with_bytes - pause.paged_bytes, 0, used_bytes(container));
+    // The kernel stops calling a page anonymous before it has written it, and frees it later still.
+    const auto charged_bytes = container.usage.memory_usage_bytes.value_or(0) - cache_of(container);
+    return std::max(used_bytes(container), pause.paged_bytes > 0 ? std::min(charged_bytes, pause.began_with_bytes) : 0);
+}
+
 double cores_used(const Container& container, const History& history) {
     if (history.pauses.contains(container.instance)) return 0;
     const auto hold = history.holds.find(container.instance);
@@ -139,12 +150,13 @@ Load measure_load(const Snapshot& snapshot, const Settings& settings, const Hist
             continue;
         }
         const auto limit_bytes = container.profile->memory_limit_bytes.value_or(endless_bytes);
-        const auto resident_bytes = history.resident_bytes(container);
+        const auto less_bytes = used_bytes(container) - resident_bytes(container, history);
         for_each_gauge(snapshot, container.pool, [&](std::size_t gauge) {
             ++members[gauge].count;
-            members[gauge].used_bytes += resident_bytes;
-            members[gauge].gone_bytes += used_bytes(container) - resident_bytes;
-            members[gauge].freed_bytes += used_bytes(container) - resident_bytes;
+            members[gauge].used_bytes += used_bytes(container) - less_bytes;
+            members[gauge].gone_bytes += less_bytes;
+            // The host's own figure has the pages that are on their way to swap.
+            if (less_bytes > 0 || gauge != host_gauge) members[gauge].freed_bytes += less_bytes;
             members[gauge].limits_bytes = std::min(endless_bytes, members[gauge].limits_bytes + limit_bytes);
         });
         const double cores = cores_used(container, history);

@@ -16,6 +16,9 @@ inline constexpr std::int64_t drift_bytes = 4 * mebibyte;
 /// What ending a container gives back. Of shared memory that may outlive it, only the growth counts.
 [[nodiscard]] std::int64_t memory_gain_bytes(const Container& container, std::size_t gauge = host_gauge);
 
+/// Its use, with pages that are still on their way to swap; or what that would be if a simulated pause were real.
+[[nodiscard]] std::int64_t resident_bytes(const Container& container, const History& history);
+
 /// Measured use, but no more than the policy has allowed, whether or not that was carried out.
 [[nodiscard]] double cores_used(const Container& container, const History& history);
 

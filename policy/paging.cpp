@@ -23,14 +23,14 @@ constexpr std::int64_t rest_ms = 2'000;
 constexpr std::int64_t return_takes_ms = 10'000;
 
 std::int64_t pageable_bytes(const Container& job, const Settings& settings, const History& history) {
-    const auto bytes = history.resident_bytes(job);
+    const auto bytes = resident_bytes(job, history);
     const bool is_able = may_be_paused(job, settings, history) && !history.course_of(job.instance).refuses_paging;
     return is_able && bytes >= drift_bytes ? bytes : 0;
 }
 
 /// Paging would only put off the end of a leak.
-bool is_batch_the_cause(const Spare& spare, const History& history) {
-    std::int64_t grown_bytes = 0;
+bool is_batch_the_cause(const Spare& spare, const Node& node, const History& history) {
+    auto grown_bytes = node.memory_unread_growth_bytes > drift_bytes ? node.memory_unread_growth_bytes : 0;
     for (const Container* job : spare.jobs) {
         if (history.pauses.contains(job->instance) || history.endings.contains(job->instance)) continue;
         // It would be growing, were it not held.
@@ -88,7 +88,7 @@ void page_a_piece(std::size_t gauge, const Spare& spare, const Snapshot& snapsho
     const Count limit_bytes_per_s = disk_limit_bytes_per_s(job.instance, history);
     const auto most_bytes = std::max(least_piece_bytes, memory.capacity_bytes / pieces_in_capacity);
     const auto bytes = std::min({std::clamp(to_page_bytes(spare), least_piece_bytes, most_bytes),
-                                 history.resident_bytes(job), limit_bytes_per_s.value_or(most_bytes)});
+                                 resident_bytes(job, history), limit_bytes_per_s.value_or(most_bytes)});
     Pause& pause = history.pauses.at(job.instance);
     pause.paged_bytes += bytes;
     pause.is_paging = true;
@@ -117,7 +117,7 @@ void resume_those_that_fit(const std::vector<Spare>& spares, const Snapshot& sna
     std::ranges::stable_sort(paged, std::greater{}, [](const Container* job) { return job->profile->priority; });
     for (const Container* job : paged) {
         const Pause& pause = history.pauses.at(job->instance);
-        const auto out_bytes = pause.began_with_bytes - history.resident_bytes(*job);
+        const auto out_bytes = pause.began_with_bytes - resident_bytes(*job, history);
         bool fits = history.now_ms >= pause.next_piece_ms + rest_ms;
         for_each_gauge(snapshot, job->pool, [&](std::size_t gauge) {
             fits = fits && (spares[gauge].jobs.empty() || out_bytes < drift_bytes ||
@@ -131,7 +131,8 @@ void resume_those_that_fit(const std::vector<Spare>& spares, const Snapshot& sna
 
 bool paging_will_do(const Spare& spare, const Gauge& memory, const Snapshot& snapshot, const Settings& settings,
                     const History& history) {
-    if (memory.excess_bytes > memory.capacity_bytes - memory.used_bytes || is_batch_the_cause(spare, history))
+    if (memory.excess_bytes > memory.capacity_bytes - memory.used_bytes ||
+        is_batch_the_cause(spare, snapshot.node, history))
         return false;
     std::int64_t bytes = 0;
     for (const Container* job : spare.jobs) bytes += pageable_bytes(*job, settings, history);

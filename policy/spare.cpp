@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::int64_t least_margin_bytes = 2 * drift_bytes;
 constexpr double margin_part = 0.02;
+constexpr std::int64_t surge_window_ms = 3'000;
 constexpr std::int64_t at_work_for_ms = 10'000;
 
 }  // namespace
@@ -19,7 +20,7 @@ std::vector<Spare> measure_spare(const Snapshot& snapshot, const History& histor
     for (const Container& job : snapshot.containers) {
         if (!is_preemptable(*job.profile) || history.ended_in_simulation(job.instance)) continue;
         for_each_gauge(snapshot, job.pool, [&](std::size_t gauge) {
-            spares[gauge].total_bytes += history.resident_bytes(job);
+            spares[gauge].total_bytes += resident_bytes(job, history);
             if (load.memory[gauge].surplus_bytes > 0) spares[gauge].jobs.push_back(&job);
         });
     }
@@ -30,19 +31,24 @@ std::vector<Spare> measure_spare(const Snapshot& snapshot, const History& histor
         spare.room_bytes = -memory.excess_bytes;
         spare.total_bytes += spare.room_bytes;
         spare.margin_bytes = std::max(least_margin_bytes, portion_bytes(memory.capacity_bytes, margin_part));
-        if (const auto marks = history.others_marks_bytes.find(memory.name); marks != history.others_marks_bytes.end())
-            spare.surge_bytes = std::max<std::int64_t>(0, spare.others_bytes - std::ranges::min(marks->second));
+        const auto marks = history.others_marks_bytes.find(memory.name);
+        if (marks == history.others_marks_bytes.end()) continue;
+        // Growth that no reading shows yet may be a job's.
+        const auto known_bytes = spare.others_bytes - snapshot.node.memory_unread_growth_bytes;
+        for (const auto& [ms, bytes] : marks->second)
+            spare.surge_bytes = std::max(spare.surge_bytes, known_bytes - bytes);
     }
     return spares;
 }
 
 void mark_spare(const std::vector<Spare>& spares, const Snapshot& snapshot, const Load& load, History& history) {
-    const auto earlier = std::exchange(history.others_marks_bytes, {});
+    auto earlier = std::exchange(history.others_marks_bytes, {});
     for (std::size_t gauge = 0; gauge < spares.size(); ++gauge) {
         if (spares[gauge].jobs.empty()) continue;
-        const auto last = earlier.find(load.memory[gauge].name);
-        const auto bytes = spares[gauge].others_bytes;
-        history.others_marks_bytes[load.memory[gauge].name] = {last == earlier.end() ? bytes : last->second[1], bytes};
+        const std::string& name = load.memory[gauge].name;
+        auto& marks = history.others_marks_bytes[name] = std::move(earlier[name]);
+        marks[history.now_ms] = spares[gauge].others_bytes;
+        while (marks.size() > 2 && marks.begin()->first < history.now_ms - surge_window_ms) marks.erase(marks.begin());
     }
     keep_present(history.courses, snapshot);
     for (const Container& job : snapshot.containers) {

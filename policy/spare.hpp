@@ -12,7 +12,7 @@ struct Spare {
     /// The last of the room, which pauses keep free so that a freeze lands before the threshold.
     std::int64_t margin_bytes = 0;
     std::int64_t others_bytes = 0;  ///< What is not the jobs', without page cache.
-    std::int64_t surge_bytes = 0;   ///< How much that has risen over the last two samples.
+    std::int64_t surge_bytes = 0;   ///< How much that has risen in the last few seconds.
 };
 
 /// One for each gauge. A gauge that can never be short, since the limits on it fit, has no jobs.

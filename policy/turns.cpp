@@ -44,7 +44,7 @@ std::optional<Claim> claim_of(const Container& job, const Spare& spare, const Se
     // A request that could never be met is a mere ceiling, and says nothing about the job's end.
     const Count request_bytes = job.profile->memory_request_bytes;
     const bool has_goal = request_bytes && request_bytes <= spare.total_bytes;
-    const auto to_goal_bytes = (has_goal ? *request_bytes : spare.total_bytes / 3) - history.resident_bytes(job);
+    const auto to_goal_bytes = (has_goal ? *request_bytes : spare.total_bytes / 3) - resident_bytes(job, history);
     const bool is_within = has_goal && to_goal_bytes > 0;
     const bool grows = is_paused || growth.goes_on();
     if (!is_paused && grown_bytes < drift_bytes) return {};
@@ -75,7 +75,7 @@ bool is_worth_waiting(const Claim& claim, const Spare& spare, const Waiters& wai
         if (history.is_dying(*other) || (runs && is_at_work(*other, history)))
             coming_bytes += memory_gain_bytes(*other);
     }
-    return coming_bytes > std::min(claim.bytes, history.resident_bytes(*claim.job) / 4);
+    return coming_bytes > std::min(claim.bytes, resident_bytes(*claim.job, history) / 4);
 }
 
 /// Returns whether the gauge is so crowded that jobs have to wait, turns or no turns.

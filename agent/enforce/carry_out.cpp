@@ -50,12 +50,11 @@ void adjust_one(const policy::Action& action, const cgroup::Address& group, Chan
         });
     }
     // The thaw comes first, so that the outcome covers it too.
-    changes.undo(group, Knob::freeze,
-                 [&changes, group, done, cores = action.cpu_limit_cores](const std::string& error) {
-                     if (!error.empty()) return done(error);
-                     if (cores) return changes.throttle(group, *cores, done);
-                     changes.undo(group, Knob::quota, done);
-                 });
+    changes.thaw(group, [&changes, group, done, cores = action.cpu_limit_cores](const std::string& error) {
+        if (!error.empty()) return done(error);
+        if (cores) return changes.throttle(group, *cores, done);
+        changes.undo(group, Knob::quota, done);
+    });
 }
 
 }  // namespace

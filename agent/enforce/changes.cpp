@@ -146,10 +146,25 @@ void Changes::freeze(const cgroup::Address& group, const Done& done) {
     if (!members || std::ranges::binary_search(*members, ::getpid()))
         return report(done, "the agent itself may be in this cgroup");
     give_up_shared_freeze(group);
+    thawing_.erase(group.inode);
     change(group, Knob::freeze, 1, [&](const std::string& error) {
         if (error.empty()) freeze_watch_.begin(group);
         report(done, error);
     });
+}
+
+void Changes::thaw(const cgroup::Address& group, const Done& done) {
+    if (!is_unit(group) || !has_changed(group, Knob::freeze)) return undo(group, Knob::freeze, done);
+    thawing_.insert(group.inode);
+    const auto conclude = [=, this](bool is_shared) {
+        // It may have been frozen anew in the meantime.
+        if (thawing_.erase(group.inode) == 0) return report(done, "");
+        if (is_shared) ledger_.drop(group.inode, Knob::freeze);
+        undo(group, Knob::freeze, done);
+    };
+    const auto ask = [this, unit = *cgroup::system_unit_of(group.path)] { return systemd_.has_frozen(unit); };
+    if (loop_ == nullptr) return conclude(ask());
+    workers_->systemd.run([=, loop = loop_] { loop->post([=, is_shared = ask()] { conclude(is_shared); }); });
 }
 
 void Changes::give_up_shared_freeze(const cgroup::Address& group) {
@@ -275,7 +290,10 @@ std::size_t Changes::undo_all(Term longest, const Done& done) {
     for (const auto& [key, entry] : ledger_.entries()) {
         if (rule_for(entry.setting.knob).term <= longest) due.push_back(entry);
     }
-    for (const LedgerEntry& entry : due) undo(address_of(entry), entry.setting, done);
+    for (const LedgerEntry& entry : due) {
+        entry.setting.knob == Knob::freeze ? thaw(address_of(entry), done)
+                                           : undo(address_of(entry), entry.setting, done);
+    }
     return due.size();
 }
 

@@ -30,6 +30,8 @@ public:
     void limit_disk(const cgroup::Address& group, cgroup::Setting limit, cgroup::Count bytes_per_s, const Done& done);
     /// If somebody else freezes the group too, it is theirs to thaw.
     void freeze(const cgroup::Address& group, const Done& done);
+    /// As `undo`, but it first asks systemd whether a unit is to stay frozen.
+    void thaw(const cgroup::Address& group, const Done& done);
     /// Makes its processes the OOM killer's first choice. Call it again when others may have joined them.
     void raise_oom_score(const cgroup::Address& group);
     /// Has systemd count a unit's memory, CPU and disk traffic, where it does not yet.
@@ -111,6 +113,7 @@ private:
     cgroup::Systemd systemd_;
     std::map<Ledger::Key, int> in_flight_;
     std::set<ino_t> trimming_;
+    std::set<ino_t> thawing_;
     cgroup::FreezeWatch freeze_watch_;
     std::unique_ptr<Workers> workers_ = std::make_unique<Workers>();
 };

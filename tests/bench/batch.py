@@ -52,7 +52,10 @@ def make_jobs(directory, count, seed):
             source = directory / f"unit{index}.cpp"
             header = chance.choice(("filesystem", "future", "ranges", "random"))
             source.write_text(SOURCE.format(header, chance.choice(("regex", "wregex")), index))
-            words, peak_mib = ["exec", "g++", "-std=c++20", "-pipe", "-g", "-c", source, "-o", f"{source}.o"], COMPILE_PEAK_MIB
+            words, peak_mib = (
+                ["exec", "g++", "-std=c++20", "-pipe", "-g", "-c", source, "-o", f"{source}.o"],
+                COMPILE_PEAK_MIB,
+            )
         else:
             peak_mib = chance.randint(120, 560)
             words = ["job", peak_mib, chance.choice((150, 300, 600, 0)), chance.randint(500, 2500)]
@@ -77,7 +80,10 @@ class Service:
             self.surge.kill()
             self.surge = self.surge.wait() and None
         if since_s > SURGE_EVERY_S:
-            self.surge, self.surged_at = self.group.start("hold", SURGE_MIB, SURGE_MIB_PER_S, wait=False), time.monotonic()
+            self.surge, self.surged_at = (
+                self.group.start("hold", SURGE_MIB, SURGE_MIB_PER_S, wait=False),
+                time.monotonic(),
+            )
 
     def is_rising(self):
         return time.monotonic() - self.surged_at < SURGE_MIB / SURGE_MIB_PER_S + 0.2
@@ -192,5 +198,6 @@ if __name__ == "__main__":
             with defender(made) as agent:
                 figures = run_all(made, jobs, slots, agent if name == "exec" else None)
                 paused_s = agent.snapshot(after=1)[1]["paused_ms"] / 1000 if agent else 0.0
-                print_row(name, *figures, paused_s, len(select(agent.records(), "action", action="pause")) if agent else 0)
-                if agent and "KEEP" in os.environ: subprocess.run(["cp", agent.log_path, f"/tmp/{name}.log"])
+                print_row(
+                    name, *figures, paused_s, len(select(agent.records(), "action", action="pause")) if agent else 0
+                )

@@ -201,6 +201,20 @@ TEST_CASE("swap does not save a leak") {
     CHECK(shop.paused.empty());
 }
 
+TEST_CASE("growth that no reading shows yet is not taken for a surge") {
+    Workshop shop;
+    shop.snapshot.node.has_swap = true;
+    shop.snapshot.node.swap_free_bytes = 2 * gibibyte;
+    shop.batch({"leak", 100});
+    shop.host(1000, 300);
+    shop.pass_s(2);
+    shop.host(1000, 960);
+    shop.snapshot.node.memory_unread_growth_bytes = 660 * mebibyte;
+    shop.snapshot.node.look_began_ms = shop.snapshot.node.monotonic_ms;
+    shop.tick();
+    CHECK(shop.plan.stale.everybody);
+}
+
 TEST_CASE("property: some job always runs, none waits past max_pause, and all come to an end") {
     std::size_t pauses = 0;
     for (unsigned seed = 0; seed < 25; ++seed) {

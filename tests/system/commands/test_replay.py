@@ -245,7 +245,15 @@ def test_a_trial_config_overrides_the_record_and_the_summary_adds_up(replay):
     trial = {"preemption": {"memory_threshold": 0.9}, "containers": [{"name": "ci-*", "class": "opportunistic"}]}
     summary = json.loads(replay(text, "--summary", "--json", **trial).stdout)
     assert summary["victims"] == [
-        {"name": "ci-1", "ended": 1, "held_back": 0, "pauses": 0, "paused_ms": 0, "cpu_time_lost_ms": 90_000, "run_time_lost_ms": 70_000}
+        {
+            "name": "ci-1",
+            "ended": 1,
+            "held_back": 0,
+            "pauses": 0,
+            "paused_ms": 0,
+            "cpu_time_lost_ms": 90_000,
+            "run_time_lost_ms": 70_000,
+        }
     ]
     assert (summary["peak_memory_bytes"], summary["over_memory_threshold_ms"], summary["peak_cpu_used"]) == (
         1900 * MIB,

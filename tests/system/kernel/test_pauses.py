@@ -23,7 +23,7 @@ def test_six_jobs_that_do_not_fit_take_turns_and_all_finish(lab):
     lab.group("apps", limit=300 * MIB)
     database = lab.container("database", "hold", 40)
     agent = lab.enforcer()
-    pace = 10 if IN_GUEST else 60
+    pace = 30 if IN_GUEST else 60
     jobs = [lab.container(f"batch{index}", "job", 80, pace, 200, wait=False) for index in range(6)]
     assert [job.processes[0].wait(PATIENCE_S) for job in jobs] == [0] * 6
     _, node = agent.snapshot()

@@ -128,6 +128,17 @@ def test_the_database_survives_20_races_under_the_limit_that_kubelet_leaves_for_
     assert seen("database")["instance"] == database and seen("idle") and seen("outside.service") and oom_kills() == 0
 
 
+def test_kubelet_stops_a_paused_pod_without_waiting_out_its_grace():
+    run_workload("worker", "spin 250")
+    until(lambda: seen("worker"))
+    run_workload("waiter", "hold 700 100")
+    wait_for("action", action="pause", name="waiter", applied=True)
+    (PODS / "waiter.json").unlink()
+    assert "waiting to stop it" in wait_for("action", action="release", name="waiter")["why"]
+    (PODS / "worker.json").unlink()
+    until(lambda: not seen("waiter") and not seen("worker"))
+
+
 def test_a_static_best_effort_pod_is_guaranteed():
     run_workload("balancer", "sleep", static=True)
     assert [wait_for("container", name="balancer")[key] for key in ("qos", "class")] == ["BestEffort", "guaranteed"]
