@@ -91,6 +91,8 @@ bool JobGroup::find_by(pid_t pid) {
     return found != paths.end();
 }
 
+bool JobGroup::holds_caller() const { return std::ranges::count(cgroups_of(::getpid()), path_) > 0; }
+
 bool JobGroup::signal_others(int signal) const {
     bool any = false;
     // On v1 a user's own manager has only some of the hierarchies.
@@ -102,8 +104,7 @@ bool JobGroup::signal_others(int signal) const {
         for (const pid_t pid : list_members(group).value_or(std::vector<pid_t>{}))
             any = (pid != ::getpid() && ::kill(pid, signal) == 0) || any;
         // This reaches processes that have become another user's too.
-        if (signal == SIGKILL && !any && !std::ranges::count(cgroups_of(::getpid()), path_))
-            write_at(group.open_in_tree(), "cgroup.kill", "1");
+        if (signal == SIGKILL && !any && !holds_caller()) write_at(group.open_in_tree(), "cgroup.kill", "1");
         break;
     }
     return any;
@@ -111,7 +112,7 @@ bool JobGroup::signal_others(int signal) const {
 
 void JobGroup::remove() const {
     if (path_.empty()) return;
-    const bool is_inside = std::ranges::count(cgroups_of(::getpid()), path_) > 0;
+    const bool is_inside = holds_caller();
     // systemd removes a scope once it is empty.
     if (path_.ends_with(".scope")) return;
     for (const std::string& hierarchy : hierarchies()) {

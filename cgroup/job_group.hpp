@@ -27,6 +27,7 @@ public:
 
 private:
     void make_directly(const std::vector<pid_t>& pids);
+    [[nodiscard]] bool holds_caller() const;
     [[nodiscard]] std::vector<std::string> hierarchies() const;
 
     std::string cgroup_root_;

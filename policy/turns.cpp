@@ -26,15 +26,15 @@ std::int64_t reserve_bytes(const Spare& spare) { return spare.total_bytes / 4; }
 std::int64_t ample_bytes(const Spare& spare) { return spare.total_bytes / 2; }
 
 /// A job's place in line.
-struct Claim {
+struct JobClaim {
     const Container* job;
     std::int64_t bytes;  ///< What it may still add.
     bool can_wait;       ///< It is growing or paused, and may be paused.
     std::tuple<bool, bool, std::int64_t, std::int64_t, Instance> order;
 };
 
-std::optional<Claim> claim_of(const Container& job, const Spare& spare, const Settings& settings,
-                              const History& history) {
+std::optional<JobClaim> claim_of(const Container& job, const Spare& spare, const Settings& settings,
+                                 const History& history) {
     if (!may_be_victim(job, history) || history.is_paged_out(job.instance)) return {};
     const bool is_paused = history.pauses.contains(job.instance);
     const Course& course = history.course_of(job.instance);
@@ -55,7 +55,7 @@ std::optional<Claim> claim_of(const Container& job, const Spare& spare, const Se
                                  : std::min({reserve_bytes(spare), guess_bytes, growth_to_come * grown_bytes});
     const bool yields = may_be_paused(job, settings, history);
     const bool is_patient = waited_ms(job.instance, history) < settings.max_pause_ms / 2;
-    return Claim{
+    return JobClaim{
         &job, bytes, grows && yields, {yields, is_patient, -job.profile->priority, to_goal_bytes, job.instance}};
 }
 
@@ -65,10 +65,10 @@ bool takes_turns(const Gauge& memory, const History& history) {
 }
 
 /// The jobs that should wait, each with the gauge that it waits for.
-using Waiters = std::map<Instance, std::pair<Claim, std::size_t>>;
+using Waiters = std::map<Instance, std::pair<JobClaim, std::size_t>>;
 
 /// Waiting for crumbs, or for jobs that are doing nothing, helps nobody.
-bool is_worth_waiting(const Claim& claim, const Spare& spare, const Waiters& waiters, const History& history) {
+bool is_worth_waiting(const JobClaim& claim, const Spare& spare, const Waiters& waiters, const History& history) {
     std::int64_t coming_bytes = 0;
     for (const Container* other : spare.jobs) {
         const bool runs = !waiters.contains(other->instance) && !history.is_paged_out(other->instance);
@@ -82,18 +82,18 @@ bool is_worth_waiting(const Claim& claim, const Spare& spare, const Waiters& wai
 bool find_waiters(std::size_t gauge, const Spare& spare, bool has_turns, const Settings& settings,
                   const History& history, Waiters& waiters) {
     if (spare.jobs.size() < 2 || (!has_turns && spare.room_bytes >= ample_bytes(spare))) return false;
-    std::vector<Claim> line;
+    std::vector<JobClaim> line;
     for (const Container* job : spare.jobs) {
         if (const auto claim = claim_of(*job, spare, settings, history)) line.push_back(*claim);
     }
-    std::ranges::sort(line, {}, &Claim::order);
+    std::ranges::sort(line, {}, &JobClaim::order);
     auto left_bytes = spare.room_bytes - spare.margin_bytes;
     const bool is_crowded = !line.empty() && spare.room_bytes < ample_bytes(spare) &&
                             left_bytes < std::max(reserve_bytes(spare), line.front().bytes);
     if (!is_crowded && !has_turns) return false;
 
-    const Claim* first_waiter = nullptr;
-    for (const Claim& claim : line) {
+    const JobClaim* first_waiter = nullptr;
+    for (const JobClaim& claim : line) {
         // A job needs more to be resumed than to go on, so that it does not flap. The first may use all that is left.
         const bool is_paused = history.pauses.contains(claim.job->instance);
         const auto needed_bytes = &claim == line.data() ? (is_paused ? std::min(claim.bytes, spare.margin_bytes) : 0)
@@ -107,7 +107,7 @@ bool find_waiters(std::size_t gauge, const Spare& spare, bool has_turns, const S
     if (first_waiter != nullptr && !is_worth_waiting(*first_waiter, spare, waiters, history))
         waiters.erase(first_waiter->job->instance);
     return is_crowded &&
-           std::ranges::any_of(line, [&](const Claim& one) { return waiters.contains(one.job->instance); });
+           std::ranges::any_of(line, [&](const JobClaim& one) { return waiters.contains(one.job->instance); });
 }
 
 }  // namespace

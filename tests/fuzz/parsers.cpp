@@ -60,7 +60,7 @@ void replay(const std::string& text) {
     Replayer replayer(config, "",
                       [&](const Stamp& stamp, const policy::Snapshot& snapshot, const policy::Plan& plan,
                           const policy::History& history) {
-                          what_if.add(stamp, snapshot, plan);
+                          what_if.add(stamp, snapshot, plan, history);
                           std::ignore =
                               record_line("node", stamp, snapshot.node, summarise(plan.load, history, snapshot.node));
                           for (const auto& action : plan.actions) {

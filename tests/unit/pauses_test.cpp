@@ -25,6 +25,11 @@ struct Workshop : Scene {
         return batch({id, job.used_mib, request_mib});
     }
 
+    void add_swap(std::int64_t free_mib) {
+        snapshot.node.has_swap = true;
+        snapshot.node.swap_free_bytes = free_mib * mebibyte;
+    }
+
     void tick() {
         for (auto entry = jobs.begin(); entry != jobs.end();) {
             auto& [id, job] = *entry;
@@ -171,8 +176,7 @@ TEST_CASE("with swap, a surge pages a job out, unless it is too fast or swap is 
     const auto [mib_per_tick, swap_mib, survives] =
         GENERATE(table<std::int64_t, std::int64_t, bool>({{8, 2000, true}, {100, 2000, false}, {8, 0, false}}));
     Workshop shop;
-    shop.snapshot.node.has_swap = true;
-    shop.snapshot.node.swap_free_bytes = swap_mib * mebibyte;
+    shop.add_swap(swap_mib);
     shop.start("job", {600, 50, 200});
     shop.pass_s(4);
     for (std::int64_t mib = 200; mib < 800; mib += mib_per_tick) {
@@ -191,8 +195,7 @@ TEST_CASE("with swap, a surge pages a job out, unless it is too fast or swap is 
 
 TEST_CASE("swap does not save a leak") {
     Workshop shop;
-    shop.snapshot.node.has_swap = true;
-    shop.snapshot.node.swap_free_bytes = 2 * gibibyte;
+    shop.add_swap(2000);
     shop.batch({"idle", 100});
     shop.pass_s(12);
     shop.start("leak", {for_ever, 10});
@@ -203,8 +206,7 @@ TEST_CASE("swap does not save a leak") {
 
 TEST_CASE("growth that no reading shows yet is not taken for a surge") {
     Workshop shop;
-    shop.snapshot.node.has_swap = true;
-    shop.snapshot.node.swap_free_bytes = 2 * gibibyte;
+    shop.add_swap(2000);
     shop.batch({"leak", 100});
     shop.host(1000, 300);
     shop.pass_s(2);

@@ -48,7 +48,7 @@ public:
     int run() {
         Input input(arguments_.retries > 0);
         for (std::int64_t retries = 0;; ++retries) {
-            if (const auto status = await_admission(); status || request_.demand.is_dry_run) return status;
+            if (const auto status = await_admission(); status != exit_done || request_.demand.is_dry_run) return status;
             const cgroup::JobGroup group(node_.cgroup_root, arguments_.demand.cgroup_parent, group_name(random_tag()));
             const RunResult result =
                 run_in_group(arguments_.command, group, input, std::bind_front(&Job::introduce, this));
