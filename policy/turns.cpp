@@ -15,7 +15,7 @@ namespace {
 constexpr std::int64_t growth_to_come = 3;
 /// How long a job that has stopped growing keeps its claim: on the rest of its request, and on a mere guess.
 constexpr std::int64_t request_claim_ms = 10'000;
-constexpr std::int64_t guess_claim_ms = 1'500;
+constexpr std::int64_t guess_claim_ms = 500;
 /// Turns outlast the crowding, or each job's end would be shared out among all the rest, and leave them half done.
 constexpr std::int64_t turns_last_ms = 20'000;
 constexpr std::int64_t looks_across_spare = 32;
@@ -30,7 +30,7 @@ struct JobClaim {
     const Container* job;
     std::int64_t bytes;  ///< What it may still add.
     bool can_wait;       ///< It is growing or paused, and may be paused.
-    std::tuple<bool, bool, std::int64_t, std::int64_t, Instance> order;
+    std::tuple<bool, bool, std::int64_t, double, Instance> order;
 };
 
 std::optional<JobClaim> claim_of(const Container& job, const Spare& spare, const Settings& settings,
@@ -44,7 +44,10 @@ std::optional<JobClaim> claim_of(const Container& job, const Spare& spare, const
     // A request that could never be met is a mere ceiling, and says nothing about the job's end.
     const Count request_bytes = job.profile->memory_request_bytes;
     const bool has_goal = request_bytes && request_bytes <= spare.total_bytes;
-    const auto to_goal_bytes = (has_goal ? *request_bytes : spare.total_bytes / 3) - resident_bytes(job, history);
+    const auto goal_bytes = std::max<std::int64_t>(1, has_goal ? *request_bytes : ample_bytes(spare));
+    const auto to_goal_bytes = goal_bytes - resident_bytes(job, history);
+    // As a part, so that newcomers do not keep overtaking jobs that are half done.
+    const double part_left = static_cast<double>(to_goal_bytes) / static_cast<double>(goal_bytes);
     const bool is_within = has_goal && to_goal_bytes > 0;
     const bool grows = is_paused || growth.goes_on();
     if (!is_paused && grown_bytes < drift_bytes) return {};
@@ -56,7 +59,7 @@ std::optional<JobClaim> claim_of(const Container& job, const Spare& spare, const
     const bool yields = may_be_paused(job, settings, history);
     const bool is_patient = waited_ms(job.instance, history) < settings.max_pause_ms / 2;
     return JobClaim{
-        &job, bytes, grows && yields, {yields, is_patient, -job.profile->priority, to_goal_bytes, job.instance}};
+        &job, bytes, grows && yields, {yields, is_patient, -job.profile->priority, part_left, job.instance}};
 }
 
 bool takes_turns(const Gauge& memory, const History& history) {
