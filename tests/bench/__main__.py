@@ -1,4 +1,4 @@
-"""./dev bench [NAME]...: each benchmark in the sandbox or the guest. With no name, all of them (about 50 minutes)."""
+"""./dev bench [NAME]...: each benchmark in the sandbox or the guest. With no name, all of them (about 3 hours)."""
 
 import argparse
 import subprocess

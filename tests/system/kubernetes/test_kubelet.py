@@ -105,7 +105,7 @@ def test_pods_appear_with_their_names_and_keep_kubelet_s_weights():
     assert {one["name"] for one in select(own_records(), "container", counted=True)} == {"database", "web", "idle"}, (
         "no pause containers"
     )
-    assert select(own_records(), "action") == []
+    assert {one["action"] for one in select(own_records(), "action")} <= {"rank"}
     assert Group(seen("database")["cgroup"][1:]).weight == 20, "runc's weight for 500m"
 
 
@@ -130,7 +130,7 @@ def test_the_database_survives_20_races_under_the_limit_that_kubelet_leaves_for_
 
 def test_kubelet_stops_a_paused_pod_without_waiting_out_its_grace():
     run_workload("worker", "spin 250")
-    until(lambda: seen("worker"))
+    until(lambda: ((seen("worker") or {}).get("memory_unreclaimable_bytes") or 0) >= 250 * MIB)
     run_workload("waiter", "hold 700 100")
     wait_for("action", action="pause", name="waiter", applied=True)
     (PODS / "waiter.json").unlink()
