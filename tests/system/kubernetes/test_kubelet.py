@@ -105,7 +105,7 @@ def test_pods_appear_with_their_names_and_keep_kubelet_s_weights():
     assert {one["name"] for one in select(own_records(), "container", counted=True)} == {"database", "web", "idle"}, (
         "no pause containers"
     )
-    assert {one["action"] for one in select(own_records(), "action")} <= {"rank"}
+    assert select(own_records(), "action", reason="shares") == []
     assert Group(seen("database")["cgroup"][1:]).weight == 20, "runc's weight for 500m"
 
 
@@ -134,7 +134,7 @@ def test_kubelet_stops_a_paused_pod_without_waiting_out_its_grace():
     run_workload("waiter", "hold 700 100")
     wait_for("action", action="pause", name="waiter", applied=True)
     (PODS / "waiter.json").unlink()
-    assert "waiting to stop it" in wait_for("action", action="release", name="waiter")["why"]
+    assert "waiting to stop it" in wait_for("action", action="release", name="waiter", reason="memory")["why"]
     (PODS / "worker.json").unlink()
     until(lambda: not seen("waiter") and not seen("worker"))
 

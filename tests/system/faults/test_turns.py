@@ -1,18 +1,34 @@
-"""Pauses that cannot go on, and jobs that may have none."""
+"""Jobs that take turns, pauses that cannot go on, and jobs that may have none."""
 
 import random
 import signal
 import time
 
-from tests.harness.agent import select
-from tests.harness.cgroups import PATIENCE_S, until
+from tests.harness.agent import parse_lines, select
+from tests.harness.cgroups import MIB, PATIENCE_S, until
 
 
 def two_jobs(lab, **config):
     """They do not fit together, and the first never ends."""
     lab.container("batch-first", "spin", 100).quota_cores = 0.1
     agent = lab.agent(**{"mode": "enforce", "node": {"memory": "200M"}, **config})
-    return agent, lab.container("batch-second", "hold", 120, 150, wait=False)
+    return agent, lab.container("batch-second", "hold", 120, 80, wait=False)
+
+
+def test_six_jobs_that_do_not_fit_take_turns_and_all_finish(lab):
+    lab.group("apps", limit=300 * MIB)
+    database = lab.container("database", "hold", 40)
+    agent = lab.enforcer()
+    jobs = [lab.container(f"batch{index}", "job", 72, 60, 200, wait=False) for index in range(6)]
+    assert [job.processes[0].wait(PATIENCE_S) for job in jobs] == [0] * 6
+    _, node = agent.snapshot()
+    assert database.is_alive() and agent.victims() == []
+    assert node["paused_ms"] > 0 == node["paused_containers"] == node["cpu_time_lost_ms"]
+    assert "0 paused now" in agent.command("status").stdout
+    agent.assert_replay_agrees()
+    summary = parse_lines(agent.command("replay", agent.log_path, "--summary", "--json").stdout)[0]
+    assert summary["pauses"] == len(select(agent.records(), "action", action="pause"))
+    assert summary["paused_ms"] > 0 == summary["ended"]
 
 
 def test_after_max_pause_a_job_runs_on_and_is_ended_at_the_line(lab):
