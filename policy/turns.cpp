@@ -1,5 +1,6 @@
 #include "policy/turns.hpp"
 
+#include "policy/endings.hpp"
 #include "policy/format_size.hpp"
 #include "policy/growth.hpp"
 #include "policy/load.hpp"
@@ -75,7 +76,7 @@ bool is_worth_waiting(const JobClaim& claim, const Spare& spare, const Waiters& 
     std::int64_t coming_bytes = 0;
     for (const Container* other : spare.jobs) {
         const bool runs = !waiters.contains(other->instance) && !history.is_paged_out(other->instance);
-        if (history.is_dying(*other) || (runs && is_at_work(*other, history)))
+        if (history.is_dying(*other) ? is_credited(*other, history) : runs && is_at_work(*other, history))
             coming_bytes += memory_gain_bytes(*other);
     }
     return coming_bytes > std::min(claim.bytes, resident_bytes(*claim.job, history) / 4);
