@@ -43,22 +43,21 @@ std::shared_ptr<sd_bus_message> Systemd::get(const std::string& unit, const char
     return {reply, ::sd_bus_message_unref};
 }
 
-bool Systemd::restricts_devices(const std::string& unit) {
-    const auto policy = get(unit, "DevicePolicy", "s");
+std::string Systemd::get_text(const std::string& unit, const char* name, std::string kind) {
+    const auto reply = get(unit, name, "s", std::move(kind));
     const char* text = nullptr;
-    if (!policy || ::sd_bus_message_read(policy.get(), "s", &text) <= 0) return false;
-    if (std::string_view(text) != "auto") return true;
+    return reply && ::sd_bus_message_read(reply.get(), "s", &text) > 0 ? text : "";
+}
+
+bool Systemd::restricts_devices(const std::string& unit) {
+    if (const auto policy = get_text(unit, "DevicePolicy"); policy != "auto") return !policy.empty();
     // Under that policy any list of devices is a restriction.
     const auto allowed = get(unit, "DeviceAllow", "a(ss)");
     return allowed && ::sd_bus_message_enter_container(allowed.get(), 'a', "(ss)") > 0 &&
            ::sd_bus_message_at_end(allowed.get(), 0) == 0;
 }
 
-bool Systemd::has_frozen(const std::string& unit) {
-    const auto state = get(unit, "FreezerState", "s", "unit");
-    const char* text = nullptr;
-    return state && ::sd_bus_message_read(state.get(), "s", &text) > 0 && std::string_view(text) == "frozen";
-}
+bool Systemd::has_frozen(const std::string& unit) { return get_text(unit, "FreezerState", "unit") == "frozen"; }
 
 bool Systemd::holds(const UnitProperty& property) {
     if (property.value == UnitProperty::unset) return false;

@@ -50,6 +50,8 @@ private:
     /// Null if it cannot be read. `kind` says whose property it is; by default that of the unit's own kind.
     std::shared_ptr<sd_bus_message> get(const std::string& unit, const char* name, const char* type,
                                         std::string kind = {});
+    /// Empty if it cannot be read.
+    std::string get_text(const std::string& unit, const char* name, std::string kind = {});
 
     std::shared_ptr<sd_bus> bus_;
 };

@@ -34,7 +34,8 @@ Plan Engine::step(const Snapshot& snapshot) {
     Plan plan;
     follow_endings(snapshot, settings, history_);
     plan.load = measure_load(snapshot, settings, history_);
-    const auto shortages = find_shortages(snapshot, settings, history_, plan.load);
+    const auto spares = measure_spare(snapshot, history_, plan.load);
+    const auto shortages = find_shortages(spares, snapshot, settings, history_, plan.load);
     plan.stale = find_stale_readings(shortages, snapshot, history_, plan.load);
     if (plan.stale.any()) return plan;
 
@@ -51,7 +52,6 @@ Plan Engine::step(const Snapshot& snapshot) {
     }
     escalate_endings(snapshot, settings, history_, plan);
     plan_memory(shortages, snapshot, settings, history_, plan);
-    const auto spares = measure_spare(snapshot, history_, plan.load);
     end_lapsed_pauses(snapshot, settings, history_, plan);
     plan_paging(spares, snapshot, settings, history_, plan);
     plan_turns(spares, snapshot, settings, history_, plan);
@@ -75,7 +75,7 @@ Plan Engine::step(const Snapshot& snapshot) {
     }
 
     Alert& alert = plan.alert;
-    alert.levels = levels_to_watch(snapshot, settings, history_, plan.load);
+    alert.levels = levels_to_watch(spares, snapshot, settings, history_, plan.load);
     if (const Count ms = look_at_dying_in_ms(history_)) alert.look_within_ms(*ms);
     watch_pauses(history_, alert);
     alert.host_cache_bytes = plan.load.memory[host_gauge].cache_bytes;

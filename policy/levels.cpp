@@ -57,9 +57,8 @@ Count quick_counter_bytes(const std::string& gauge, const Snapshot& snapshot) {
 
 }  // namespace
 
-std::vector<Level> levels_to_watch(const Snapshot& snapshot, const Settings& settings, const History& history,
-                                   const Load& load) {
-    const auto spares = measure_spare(snapshot, history, load);
+std::vector<Level> levels_to_watch(const std::vector<Spare>& spares, const Snapshot& snapshot, const Settings& settings,
+                                   const History& history, const Load& load) {
     const auto companies = company_on_gauges(snapshot, history, load.memory.size());
     const auto credit_bytes = dying_credit_bytes(snapshot, history, load);
     std::vector<Level> levels;

@@ -1,14 +1,14 @@
 // What is watched between samples, and how much room is left by the counters that are quick to read.
 #pragma once
 
-#include "policy/history.hpp"
 #include "policy/settings.hpp"
+#include "policy/spare.hpp"
 
 namespace cgwarden::policy {
 
 /// One for each gauge that holds somebody to protect and somebody to take.
-[[nodiscard]] std::vector<Level> levels_to_watch(const Snapshot& snapshot, const Settings& settings,
-                                                 const History& history, const Load& load);
+[[nodiscard]] std::vector<Level> levels_to_watch(const std::vector<Spare>& spares, const Snapshot& snapshot,
+                                                 const Settings& settings, const History& history, const Load& load);
 
 /// Whether a container that has just come or changed could alter the decision, or what has to be watched.
 [[nodiscard]] bool is_worth_a_look(const Container& container, const std::vector<Level>& levels,

@@ -17,8 +17,10 @@ using Gauges = std::initializer_list<std::size_t>;
 
 class Search {
 public:
-    Search(const Snapshot& snapshot, const Settings& settings, const History& history, const Load& load)
-        : snapshot_(snapshot),
+    Search(const std::vector<Spare>& spares, const Snapshot& snapshot, const Settings& settings, const History& history,
+           const Load& load)
+        : spares_(spares),
+          snapshot_(snapshot),
           settings_(settings),
           history_(history),
           load_(load),
@@ -64,12 +66,11 @@ private:
     }
 
     [[nodiscard]] bool is_left_to_paging(Gauges gauges) const {
-        if (!snapshot_.node.has_swap) return false;
-        const auto spares = measure_spare(snapshot_, history_, load_);
-        return std::ranges::all_of(gauges, [&](std::size_t gauge) {
-            const Gauge& memory = load_.memory[gauge];
-            return shortage_bytes(memory) <= 0 || paging_will_do(spares[gauge], memory, snapshot_, settings_, history_);
-        });
+        return snapshot_.node.has_swap && std::ranges::all_of(gauges, [&](std::size_t gauge) {
+                   const Gauge& memory = load_.memory[gauge];
+                   return shortage_bytes(memory) <= 0 ||
+                          paging_will_do(spares_[gauge], memory, snapshot_, settings_, history_);
+               });
     }
 
     /// A container whose runtime is about to answer may be the real hog: wait while half the headroom lasts.
@@ -83,6 +84,7 @@ private:
         });
     }
 
+    const std::vector<Spare>& spares_;
     const Snapshot& snapshot_;
     const Settings& settings_;
     const History& history_;
@@ -103,10 +105,10 @@ std::string describe(const Load& load, std::size_t gauge) {
 
 }  // namespace
 
-std::vector<Shortage> find_shortages(const Snapshot& snapshot, const Settings& settings, const History& history,
-                                     const Load& load) {
+std::vector<Shortage> find_shortages(const std::vector<Spare>& spares, const Snapshot& snapshot,
+                                     const Settings& settings, const History& history, const Load& load) {
     if (least_headroom_bytes(load) >= 0) return {};
-    Search search(snapshot, settings, history, load);
+    Search search(spares, snapshot, settings, history, load);
     for (auto gauge = load.memory.size(); gauge-- > first_pool_gauge;) search.relieve({gauge});
     search.relieve({node_gauge, host_gauge});
     return std::move(search.shortages);

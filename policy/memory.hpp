@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/settings.hpp"
+#include "policy/spare.hpp"
 #include "policy/victims.hpp"
 
 namespace cgwarden::policy {
@@ -13,8 +14,8 @@ struct Shortage {
 };
 
 /// Inner pools first, since their victims help the pools around them too.
-[[nodiscard]] std::vector<Shortage> find_shortages(const Snapshot& snapshot, const Settings& settings,
-                                                   const History& history, const Load& load);
+[[nodiscard]] std::vector<Shortage> find_shortages(const std::vector<Spare>& spares, const Snapshot& snapshot,
+                                                   const Settings& settings, const History& history, const Load& load);
 
 void plan_memory(const std::vector<Shortage>& shortages, const Snapshot& snapshot, const Settings& settings,
                  History& history, Plan& plan);

@@ -75,7 +75,8 @@ std::vector<PoolSummary> Overview::pool_summaries() const {
     std::vector<PoolSummary> all;
     if (snapshot.pools.empty()) return all;
     const Load load = measure_load(snapshot, engine.settings(), engine.history().without_decisions());
-    const auto levels = levels_to_watch(snapshot, engine.settings(), engine.history(), load);
+    const auto levels = levels_to_watch(measure_spare(snapshot, engine.history(), load), snapshot, engine.settings(),
+                                        engine.history(), load);
     for (auto memory = load.memory.begin() + first_pool_gauge; memory != load.memory.end(); ++memory) {
         all.push_back({memory->used_bytes, -memory->excess_bytes, memory->containers,
                        std::ranges::count(levels, memory->name, &Level::gauge) > 0});

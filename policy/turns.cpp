@@ -63,8 +63,8 @@ std::optional<JobClaim> claim_of(const Container& job, const Spare& spare, const
         &job, bytes, grows && yields, {yields, is_patient, -job.profile->priority, part_left, job.instance}};
 }
 
-bool takes_turns(const Gauge& memory, const History& history) {
-    const auto crowded = history.crowded_ms.find(memory.name);
+bool takes_turns(const std::string& gauge, const History& history) {
+    const auto crowded = history.crowded_ms.find(gauge);
     return crowded != history.crowded_ms.end() && history.now_ms - crowded->second < turns_last_ms;
 }
 
@@ -122,7 +122,7 @@ void plan_turns(const std::vector<Spare>& spares, const Snapshot& snapshot, cons
     std::vector<std::string> crowded;
     for (auto gauge = spares.size(); gauge-- > 0;) {
         const Gauge& memory = plan.load.memory[gauge];
-        if (find_waiters(gauge, spares[gauge], takes_turns(memory, history), settings, history, waiters))
+        if (find_waiters(gauge, spares[gauge], takes_turns(memory.name, history), settings, history, waiters))
             crowded.push_back(memory.name);
     }
     if (waiters.empty() && history.pauses.empty()) return;
@@ -143,8 +143,7 @@ void plan_turns(const std::vector<Spare>& spares, const Snapshot& snapshot, cons
     }
     // A replay sees no other steps.
     if (!is_sample(snapshot.node.trigger) && plan.actions.empty()) return;
-    std::erase_if(history.crowded_ms,
-                  [&](const auto& entry) { return history.now_ms - entry.second >= turns_last_ms; });
+    std::erase_if(history.crowded_ms, [&](const auto& entry) { return !takes_turns(entry.first, history); });
     for (const std::string& name : crowded) history.crowded_ms[name] = history.now_ms;
 }
 
@@ -157,7 +156,7 @@ Count room_until_turns_bytes(const Spare& spare, const Gauge& memory, const Sett
         return {};
     const auto step_bytes = std::max(drift_bytes, spare.total_bytes / looks_across_spare);
     if (left_bytes < 0) return drift_bytes;
-    return std::max(takes_turns(memory, history) ? 0 : spare.room_bytes - ample_bytes(spare),
+    return std::max(takes_turns(memory.name, history) ? 0 : spare.room_bytes - ample_bytes(spare),
                     std::min(left_bytes, step_bytes));
 }
 

@@ -162,9 +162,9 @@ void Changes::thaw(const cgroup::Address& group, const Done& done) {
         if (is_shared) ledger_.drop(group.inode, Knob::freeze);
         undo(group, Knob::freeze, done);
     };
-    const auto ask = [this, unit = *cgroup::system_unit_of(group.path)] { return systemd_.has_frozen(unit); };
+    const auto ask = [this, unit = *cgroup::system_unit_of(group.path)] { return thawer_systemd_.has_frozen(unit); };
     if (loop_ == nullptr) return conclude(ask());
-    workers_->systemd.run([=, loop = loop_] { loop->post([=, is_shared = ask()] { conclude(is_shared); }); });
+    workers_->thawer.run([=, loop = loop_] { loop->post([=, is_shared = ask()] { conclude(is_shared); }); });
 }
 
 void Changes::give_up_shared_freeze(const cgroup::Address& group) {

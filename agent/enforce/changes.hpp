@@ -79,6 +79,7 @@ private:
     /// Apart, so that none waits behind another.
     struct Workers {
         Worker systemd;
+        Worker thawer;
         Worker scores;
         Worker reaper;
         Worker trimmer;
@@ -111,6 +112,7 @@ private:
     bool under_systemd_;
     bool has_io_controller_ = mounts_.offers(cgroup::Controller::blkio);
     cgroup::Systemd systemd_;
+    cgroup::Systemd thawer_systemd_;  ///< A connection serves one thread.
     std::map<Ledger::Key, int> in_flight_;
     std::set<ino_t> trimming_;
     std::set<ino_t> thawing_;

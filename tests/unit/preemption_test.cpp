@@ -199,7 +199,8 @@ TEST_CASE("property: no victim could be spared, and the need is met if it can be
         const Load load = measure_load(scene.snapshot, scene.settings, {});
         const auto need =
             static_cast<double>(std::min(load.memory[node_gauge].excess_bytes, load.memory[node_gauge].surplus_bytes));
-        const auto shortages = find_shortages(scene.snapshot, scene.settings, {}, load);
+        const auto shortages =
+            find_shortages(measure_spare(scene.snapshot, {}, load), scene.snapshot, scene.settings, {}, load);
         const Candidates victims = shortages.empty() ? Candidates{} : shortages.front().victims;
         for (const Candidate& victim : victims) REQUIRE(total_gain(victims) - victim.gain < need);
         REQUIRE((total_gain(victims) >= need) == (total_gain(line_up_for_memory(scene.snapshot, {})) >= need));
