@@ -41,7 +41,12 @@ def prepare_runtimes():
 
 def prepare_machine():
     prepare_runtimes()
-    install_package()
+    # Each look at the records reads the whole journal.
+    sh("journalctl --rotate --vacuum-size=1")
+    if CONFIG.exists():
+        sh("systemctl restart cgwarden")
+    else:
+        install_package()
 
 
 def run_container(runtime, name, options="", workload="sleep"):

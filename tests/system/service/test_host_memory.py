@@ -54,6 +54,7 @@ def test_a_victim_that_cannot_die_does_not_cost_the_database(lab, disk, kind, ki
     stuck = lab.container("batch-stuck", "scribble", kind, 200, disk / "file")
     grower = lab.container("batch", "--wait", "hold", 1500, 100)
     database = fill_host(lab, 100)
+    # By default the grower would first wait up to 25 s for the other job, with the same end.
     agent = lab.enforcer(rules=[{"path": "apps/batch-stuck", "priority": -1}], preemption={"memory_action": "kill"})
     with frozen(disk):
         until(lambda: ") D " in Path(f"/proc/{stuck.pids()[0]}/stat").read_text())
