@@ -3,6 +3,7 @@
 #include "policy/cache.hpp"
 #include "policy/pools.hpp"
 #include "policy/shares.hpp"
+#include "policy/victims.hpp"
 
 #include <algorithm>
 
@@ -149,6 +150,8 @@ Load measure_load(const Snapshot& snapshot, const Settings& settings, const Hist
             });
             continue;
         }
+        if (is_preemptable(*container.profile))
+            load.job_slots.push_back(static_cast<std::size_t>(&container - snapshot.containers.data()));
         const auto limit_bytes = container.profile->memory_limit_bytes.value_or(endless_bytes);
         const auto less_bytes = used_bytes(container) - resident_bytes(container, history);
         for_each_gauge(snapshot, container.pool, [&](std::size_t gauge) {

@@ -79,6 +79,7 @@ inline constexpr std::size_t first_pool_gauge = 2;
 
 struct Load {
     std::vector<Gauge> memory;
+    std::vector<std::size_t> job_slots;  ///< Where the snapshot has the preemptable containers that count here.
     double cores_used = 0;
     double cores_surplus = 0;
     double host_cores_used = 0;

@@ -17,8 +17,8 @@ constexpr std::int64_t at_work_for_ms = 10'000;
 
 std::vector<Spare> measure_spare(const Snapshot& snapshot, const History& history, const Load& load) {
     std::vector<Spare> spares(load.memory.size());
-    for (const Container& job : snapshot.containers) {
-        if (!is_preemptable(*job.profile) || history.ended_in_simulation(job.instance)) continue;
+    for (const auto slot : load.job_slots) {
+        const Container& job = snapshot.containers[slot];
         for_each_gauge(snapshot, job.pool, [&](std::size_t gauge) {
             spares[gauge].total_bytes += resident_bytes(job, history);
             if (load.memory[gauge].surplus_bytes > 0) spares[gauge].jobs.push_back(&job);
