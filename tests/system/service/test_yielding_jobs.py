@@ -81,7 +81,8 @@ def test_a_paused_job_outlives_a_surge_in_swap(lab):
         agent = lab.enforcer()
         surge = service.start("hold", 200, 20)
         swapped = {name: one["memory_swap_bytes"] for name, one in agent.containers().items()}
-        assert job.frozen and swapped["batch"] > 100 * MIB and swapped["service"] == 0
+        # The pool lacks 100 MiB, and cgroup v1 counts a page as swapped only once it has been freed.
+        assert job.frozen and swapped["batch"] > 50 * MIB and swapped["service"] == 0
         surge.kill()
         job.quota_cores = None
         assert job.processes[0].wait(PATIENCE_S) == 0
