@@ -40,7 +40,8 @@ def test_shared_memory_at_rest_that_dies_with_its_holder_is_a_gain(lab, shared_m
     else:
         holder.start("hoard", kind, 60, 0, shared_memory, prefix=["unshare", "--ipc"])
     idle = [lab.container(f"batch-idle{index}", "hold", 5) for index in range(2)]
-    agent = lab.enforcer(110)
+    # The node never fills, so a holder that is slow to exit costs nobody else.
+    agent = lab.enforcer(210, preemption={"memory_threshold": 0.5})
     assert agent.containers()["batch"]["memory_shared_own_bytes"] == pytest.approx(60 * MIB, abs=2 * MIB)
     lab.container("web", "hold", 60, 100)
     assert_only_victim(agent, "batch", idle)
