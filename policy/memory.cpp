@@ -66,11 +66,12 @@ private:
     }
 
     [[nodiscard]] bool is_left_to_paging(Gauges gauges) const {
-        return snapshot_.node.has_swap && std::ranges::all_of(gauges, [&](std::size_t gauge) {
-                   const Gauge& memory = load_.memory[gauge];
-                   return shortage_bytes(memory) <= 0 ||
-                          paging_will_do(spares_[gauge], memory, snapshot_, settings_, history_);
-               });
+        if (!snapshot_.node.has_swap) return false;
+        return std::ranges::all_of(gauges, [&](std::size_t gauge) {
+            const Gauge& memory = load_.memory[gauge];
+            return shortage_bytes(memory) <= 0 ||
+                   paging_will_do(spares_[gauge], memory, snapshot_, settings_, history_);
+        });
     }
 
     /// A container whose runtime is about to answer may be the real hog: wait while half the headroom lasts.

@@ -51,8 +51,9 @@ void mark_spare(const std::vector<Spare>& spares, const Snapshot& snapshot, cons
         while (marks.size() > 2 && marks.begin()->first < history.now_ms - surge_window_ms) marks.erase(marks.begin());
     }
     keep_present(history.courses, snapshot);
-    for (const Container& job : snapshot.containers) {
-        if (!is_preemptable(*job.profile) || history.pauses.contains(job.instance)) continue;
+    for (const auto slot : load.job_slots) {
+        const Container& job = snapshot.containers[slot];
+        if (history.pauses.contains(job.instance)) continue;
         const Growth growth = growth_of(job, history);
         if (!is_active(job) && !growth.is_new && !growth.goes_on()) continue;
         Course& course = history.courses[job.instance];

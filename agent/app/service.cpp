@@ -147,17 +147,17 @@ void Service::on_decision(const policy::Plan& plan, bool preempts) {
                               cgroup::last_error().message()));
     }
     const policy::Node& node = warden_.snapshot().node;
-    const auto spare_ms = config_.output.interval_ms - config_.policy.interval_ms;
     if (metrics_) metrics_->invalidate();
-    bool due = policy::is_sample(node.trigger) &&
-               (!reported_ms_ || node.monotonic_ms - *reported_ms_ >= spare_ms + config_.policy.interval_ms / 2);
+    // Such a log is one for `replay`, which needs every step, also a sample that comes hard on a late one.
+    const bool logs_every_step = config_.output.interval_ms <= config_.policy.interval_ms;
+    const auto least_gap_ms = logs_every_step ? 0 : config_.output.interval_ms - config_.policy.interval_ms / 2;
+    bool due = policy::is_sample(node.trigger) && (!reported_ms_ || node.monotonic_ms - *reported_ms_ >= least_gap_ms);
     if (once_) {
         due = due && !warden_.awaits_names(started_ms_);
         if (due) loop_.stop();
     }
     if (due) reported_ms_ = node.monotonic_ms;
-    // A log of every sample is one for `replay`, which needs every step.
-    if (due || preempts || (node.trigger == policy::Trigger::admission && spare_ms <= 0)) {
+    if (due || preempts || (node.trigger == policy::Trigger::admission && logs_every_step)) {
         Report report = warden_.report();
         report.demands = plan.demands;
         reporter_.report_snapshot(std::move(report));

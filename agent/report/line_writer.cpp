@@ -1,5 +1,6 @@
 #include "agent/report/line_writer.hpp"
 
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -34,7 +35,8 @@ public:
     }
 
     /// Takes what was written off `lines`.
-    std::error_code write(std::string_view& lines) const {
+    std::error_code write(std::string_view& lines) {
+        if (is_regular_ && !std::exchange(has_begun_, true)) end_half_line();
         for (std::size_t done = 0; !lines.empty();) {
             const auto chunk = next_chunk(lines.substr(done));
             const auto written = ::write(file_.get(), chunk.data(), chunk.size());
@@ -64,6 +66,14 @@ private:
         return lines.substr(0, (last_end == std::string_view::npos ? lines.find('\n') : last_end) + 1);
     }
 
+    /// An agent that was killed in mid-write leaves one, which would spoil the next record.
+    void end_half_line() const {
+        const cgroup::Fd readable(::open(fmt::format("/proc/self/fd/{}", file_.get()).c_str(), O_RDONLY | O_CLOEXEC));
+        char last = 0;
+        if (::lseek(readable.get(), -1, SEEK_END) >= 0 && ::read(readable.get(), &last, 1) == 1 && last != '\n')
+            std::ignore = ::write(file_.get(), "\n", 1);
+    }
+
     /// Removes the half line that a full disk has left.
     [[nodiscard]] bool take_back(std::size_t bytes) const {
         const auto start = is_regular_ ? ::lseek(file_.get(), -static_cast<off_t>(bytes), SEEK_CUR) : -1;
@@ -72,6 +82,7 @@ private:
 
     cgroup::Fd file_;
     bool is_regular_ = false;
+    bool has_begun_ = false;
     std::size_t pipe_bytes_ = 0;
 };
 
@@ -135,7 +146,7 @@ struct LineWriter::Shared {
     std::mutex mutex;
     std::condition_variable changed;
     std::condition_variable drained;
-    std::shared_ptr<const Output> output;
+    std::shared_ptr<Output> output;
     Warn failed;
     std::deque<Batch> queue;
     std::array<std::size_t, 3> queued_bytes{};
@@ -184,7 +195,7 @@ std::string LineWriter::spare_buffer() {
 }
 
 void LineWriter::redirect(cgroup::Fd output) {
-    std::shared_ptr<const Output> other = std::make_shared<const Output>(std::move(output));
+    auto other = std::make_shared<Output>(std::move(output));
     const std::lock_guard lock(shared_->mutex);
     shared_->output.swap(other);
 }

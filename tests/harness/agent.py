@@ -78,6 +78,8 @@ class Agent:
 
     def start(self, prefix=(), stdout=None, **options):
         reports = len(select(self.records(), "node"))
+        # A kill may have left half a line.
+        self._offset = self.log_path.stat().st_size
         with self.log_path.open("a") as log, self.messages_path.open("a") as messages:
             words = [*prefix, BINARY, "run", "--config", self.config_path]
             self.process = subprocess.Popen(words, stdout=stdout or log, stderr=messages, **options)
@@ -142,6 +144,15 @@ class Agent:
 
     def containers(self, after=2):
         return self.snapshot(after)[0]
+
+    def snapshot_with_rate(self, name, cpu_percent):
+        """On a virtual machine a core can stand still for a moment, which spoils the rates of a sample or two."""
+
+        def attempt():
+            containers, node = self.snapshot(after=1)
+            return containers[name]["cpu_percent"] == cpu_percent and (containers, node)
+
+        return self.until(attempt, f"{name} to use {cpu_percent}% of a core")
 
     def preemptions(self):
         return [

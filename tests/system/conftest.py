@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.harness.fake_engine import FakeEngine
@@ -21,6 +23,15 @@ def host(tmp_path_factory):
 def engine(tmp_path_factory):
     with FakeEngine(tmp_path_factory.mktemp("engine") / "docker.sock") as engine:
         yield engine
+
+
+@pytest.fixture
+def one_core():
+    """For all that the test starts. The CPU time of another core is late whenever that core stands still."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    yield
+    os.sched_setaffinity(0, cores)
 
 
 @pytest.fixture

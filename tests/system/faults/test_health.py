@@ -81,6 +81,16 @@ def test_a_full_disk_tears_no_line_and_keeps_the_actions(lab):
         assert len(select(parse_lines((disk / "log").read_text()), "action", action="terminate")) == 1
 
 
+def test_half_a_line_from_an_agent_that_was_killed_spoils_no_later_record(lab):
+    path, half = lab.directory / "records", '{"type":"node","ti'
+    path.write_text(half)
+    agent = lab.agent(output={"file": path})
+    agent.reload()
+    agent.stop()
+    first, *rest = path.read_text().splitlines()
+    assert first == half and all(rest) and parse_lines(rest[0])[0]["type"] == "start"
+
+
 def test_lines_stay_far_under_the_journal_s_limit(lab, engine):
     huge = "\x01" * 100_000
     engine.add(
@@ -95,7 +105,7 @@ def test_lines_stay_far_under_the_journal_s_limit(lab, engine):
     assert 10_000 < max(map(len, agent.log_path.read_text().splitlines())) < 24_000
 
 
-def test_a_pause_skips_samples_and_restarts_the_streak(lab):
+def test_a_pause_skips_samples_and_restarts_the_streak(lab, one_core):
     lab.container("web", "spin")
     agent = lab.agent(interval="50ms", node={"cores": 0.2}, preemption={"max_cpu_overruns": 1000})
     agent.snapshot(after=5)
@@ -107,6 +117,16 @@ def test_a_pause_skips_samples_and_restarts_the_streak(lab):
     assert resumed["cpu_streak"] == 1 and resumed["seq"] <= before + 2
     assert agent.snapshot(after=1)[1]["seq"] < before + 15
     assert all(one["cpu_percent"] < 125 for one in select(agent.records(), "container"))
+
+
+def test_a_log_of_every_sample_has_the_one_that_comes_hard_on_a_late_one(lab):
+    agent = lab.agent(interval="400ms")
+    agent.snapshot(after=1)
+    agent.process.send_signal(signal.SIGSTOP)
+    time.sleep(0.68)
+    agent.process.send_signal(signal.SIGCONT)
+    last_seq = agent.snapshot()[1]["seq"]
+    assert [one["seq"] for one in select(agent.records(), "node")][:last_seq] == list(range(1, last_seq + 1))
 
 
 def test_a_clock_step_changes_only_the_timestamps(lab):

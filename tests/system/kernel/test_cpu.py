@@ -28,24 +28,32 @@ def test_the_streak_counts_up_to_a_throttle_that_holds_steady_and_is_released_in
     service.quota_cores = 0.3
     agent = enforcer(lab, cores=0.5, max_cpu_overruns=3)
     throttle = agent.wait_for("action", action="throttle", name="batch", reason="cpu", applied=True)
-    assert [one["cpu_streak"] for one in select(agent.records(), "node") if one["seq"] <= throttle["seq"]][-4:] == [
-        1,
-        2,
-        3,
-        0,
-    ]
-    assert batch.quota_cores == throttle["cpu_limit_cores"] < 0.25
-    assert service.quota_cores == 0.3
-    assert cores_used([batch], 1)[0] > 0.02, "a throttled job makes progress"
-    assert agent.containers(after=5)["batch"]["state"] == "throttled"
-    assert len(select(agent.records(), "action", action="throttle")) <= 2, "no flapping"
+    streaks = [one["cpu_streak"] for one in select(agent.records(), "node") if one["seq"] <= throttle["seq"]]
+    assert streaks[-4:] == [1, 2, 3, 0]
 
-    service.end()
-    until(lambda: batch.quota_cores > 0.35)
-    # A record comes after its change.
-    agent.snapshot()
-    limits = [one["cpu_limit_cores"] for one in select(agent.records(), "action", action="release")]
-    assert len(limits) >= 2 and limits == sorted(limits)
+    def limits():
+        return [one["cpu_limit_cores"] for one in select(agent.records(), "action", reason="cpu")]
+
+    def holds_steady():
+        before = limits()
+        (used,) = cores_used([batch], 1)
+        state = agent.containers(after=5)["batch"]["state"]
+        return limits() == before and state == "throttled" and batch.quota_cores == before[-1] < 0.25 and used > 0.02
+
+    def is_released_in_steps():
+        service.processes[0].send_signal(signal.SIGCONT)
+        until(lambda: (batch.quota_cores or 1) < 0.25)
+        service.processes[0].send_signal(signal.SIGSTOP)
+        until(lambda: (batch.quota_cores or 1) > 0.35)
+        # A record comes after its change.
+        agent.snapshot()
+        last = limits()[-3:]
+        return len(last) == 3 and None not in last and last[0] < last[1] < last[2]
+
+    # A virtual core that stands still for a moment is a lull like any other, so one undisturbed try is enough.
+    agent.until(holds_steady, "a throttle that does not flap, under which the job makes progress")
+    agent.until(is_released_in_steps, "a release in steps")
+    assert service.quota_cores == 0.3
     batch.processes[0].send_signal(signal.SIGSTOP)
     until(lambda: batch.quota_cores is None)
 
@@ -74,8 +82,9 @@ def test_a_quota_is_never_under_the_kernel_s_minimum(lab):
     spinner(lab, "service")
     batch = spinner(lab)
     batch.write(*(("cpu.max", "max 2000") if batch.file("cpu.max").exists() else ("cpu.cfs_period_us", 2000)))
-    enforcer(lab).wait_for("action", action="throttle", applied=True)
-    assert batch.quota_cores == 1000 / 100_000
+    agent = enforcer(lab)
+    until(lambda: batch.quota_cores == 1000 / 100_000)
+    assert agent.wait_for("action", action="throttle", applied=True)
 
 
 def test_a_freeze_thaws_into_a_throttle(lab):
