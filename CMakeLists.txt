@@ -16,12 +16,15 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Compiling each layer as one file reads the libraries' headers once, which halves the time.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 add_compile_options(-Wall -Wextra -Wconversion $<$<BOOL:${CGWARDEN_WERROR}>:-Werror> -ffunction-sections -fdata-sections)
 # GCC 12 sees faults that are not there in std::optional and std::string.
 add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-restrict>")
 # In a unity build GCC takes each source file for a header.
-add_compile_options($<$<AND:$<CXX_COMPILER_ID:GNU>,$<BOOL:${CMAKE_UNITY_BUILD}>>:-Wno-subobject-linkage>)
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 # libstdc++ asks for loops to be unrolled, which -Os declines.
 add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
@@ -67,11 +70,12 @@ if(CGWARDEN_SELF_CONTAINED)
 endif()
 
 # The agent keeps all of its code in memory, so what is off the sampling path is built small.
-file(GLOB_RECURSE cold_sources agent/app/*.cpp agent/base/event_loop.cpp agent/config/*.cpp agent/control/*.cpp
-     agent/core/*.cpp agent/discovery/*.cpp agent/enforce/*.cpp agent/report/metrics/endpoint.cpp
-     agent/report/reporter.cpp agent/report/screens/*.cpp agent/runtime/*.cpp cgroup/systemd.cpp libraries/toml.cpp
-     policy/explanation.cpp)
 if(CMAKE_BUILD_TYPE STREQUAL Release)
+  foreach(name app config control core discovery enforce runtime)
+    target_compile_options(${name}_layer PRIVATE -Os)
+  endforeach()
+  file(GLOB cold_sources agent/app/main.cpp agent/base/event_loop.cpp agent/report/metrics/endpoint.cpp
+       agent/report/reporter.cpp agent/report/screens/*.cpp cgroup/systemd.cpp libraries/toml.cpp policy/explanation.cpp)
   set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Os)
 endif()
 
