@@ -173,7 +173,10 @@ class Agent:
             return sorted(([one.get(key) for key in keys] for one in decided), key=str)
 
         replayed, live = decisions(parse_lines(self.command("replay", self.log_path).stdout)), decisions(self.records())
-        assert replayed == live, f"replayed {replayed}\nlive {live}"
+        assert replayed == live, (
+            f"only replayed: {[one for one in replayed if one not in live]}\n"
+            f"only live: {[one for one in live if one not in replayed]}"
+        )
 
     def victims(self):
         return [name for action, name in self.preemptions() if action == "terminate"]

@@ -27,7 +27,7 @@ def engine(tmp_path_factory):
 
 @pytest.fixture
 def one_core():
-    """For all that the test starts. The CPU time of another core is late whenever that core stands still."""
+    """For all that the test starts. If a virtual core stands still, the agent and its containers do so together."""
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     yield

@@ -18,7 +18,7 @@ def wait_until_gone(group):
     until(lambda: not group.pids(), f"the end of {group.name}")
 
 
-def test_a_hog_is_ended_between_samples_and_its_neighbour_lives(lab):
+def test_a_hog_is_ended_between_samples_and_its_neighbour_lives(lab, one_core):
     database = lab.container("database", "hold", 100)
     agent = lab.enforcer(300, interval="1s")
     agent.reload(interval="1h")
@@ -33,7 +33,7 @@ def test_a_hog_is_ended_between_samples_and_its_neighbour_lives(lab):
 
 
 @pytest.mark.parametrize("child", ["container", "step/user/task"])
-def test_a_hog_in_a_child_cgroup_is_ended_as_soon(lab, child):
+def test_a_hog_in_a_child_cgroup_is_ended_as_soon(lab, one_core, child):
     agent = lab.enforcer(200, interval="1s")
     agent.reload(interval="1h")
     agent.snapshot(after=1)
@@ -120,7 +120,7 @@ def test_a_victim_that_is_made_guaranteed_during_its_grace_is_spared(lab):
     assert stubborn.is_alive()
 
 
-def test_a_victim_that_keeps_growing_is_killed_at_the_hard_line(lab):
+def test_a_victim_that_keeps_growing_is_killed_at_the_hard_line(lab, one_core):
     bystander = lab.container("batch-small", "hold", 20, request=64 * MIB)
     agent = lab.enforcer(400, preemption={"grace": "10m", "memory_threshold": 0.5})
     lab.container("batch", "--ignore-term", "hold", 900, 200, wait=False)
