@@ -21,7 +21,8 @@ from tests.harness.cgroups import BUILD
 )
 def test_an_include_against_the_layers_does_not_build(folder, allowed, forbidden):
     commands = json.loads((BUILD / "compile_commands.json").read_text())
-    words = shlex.split(next(one["command"] for one in commands if one["file"].startswith(f"{BUILD.parent}/{folder}/")))
+    target = f"/{folder.rpartition('/')[2]}_layer.dir/"
+    words = shlex.split(next(one["command"] for one in commands if target in one["command"]))
 
     def errors(header):
         line = f'#include "{header}"\n'

@@ -93,7 +93,8 @@ def test_a_recreated_cgroup_gives_no_false_rate(lab, one_core):
         group.end()
         group.start("sleep")
         agent.process.send_signal(signal.SIGCONT)
-        assert agent.containers()["job"]["cpu_percent"] == 0
+        # The sleeper may still have been on its way to sleep.
+        assert agent.containers()["job"]["cpu_percent"] < 2
         group.remove()
     records = select(agent.records(), "container")
     assert all(one["cpu_percent"] is None or 0 <= one["cpu_percent"] < 110 for one in records)
