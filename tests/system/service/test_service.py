@@ -174,6 +174,9 @@ def test_a_service_does_not_inherit_a_throttle_in_its_next_life():
 
 
 def test_a_stopped_agent_is_restarted_by_the_watchdog_and_leaves_nothing_frozen(spinner):
+    # A job that is already throttled to its floor has too little left to be worth a freeze.
+    configure(mode="observe")
+    until(lambda: spinner.quota_cores is None)
     run_container("docker", "busy", workload="spin")
     configure(**SCARCE_CPU, preemption={"cpu_action": "freeze", "max_cpu_overruns": 0})
     until(lambda: spinner.frozen)
